@@ -1,0 +1,17 @@
+//! Data contracts in the Open Data Contract Standard (ODCS), 3.0 to 3.2.
+
+mod diagnostic;
+mod model;
+mod pattern;
+mod read;
+mod rule;
+mod settings;
+pub mod variables;
+pub mod yaml;
+
+pub use diagnostic::{Diagnostic, Document, Level, Span};
+pub use model::*;
+pub use pattern::Pattern;
+pub use read::{Reading, read, type_of_physical};
+pub use rule::*;
+pub use settings::*;

@@ -1,0 +1,101 @@
+//! What ODCS lacks, from the custom property named `weir`.
+
+use std::time::Duration;
+
+use chrono::FixedOffset;
+use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
+
+/// Settings of a schema object.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Settings {
+    /// The property that holds each record's event time.
+    pub time: Option<String>,
+    /// The properties that say which device or thing a record is about.
+    pub series: Vec<String>,
+    /// The expected period between a series' records.
+    pub every: Option<Duration>,
+    pub stage: Option<String>,
+    pub mode: Mode,
+    /// In upsert mode, the property that says which record of a key is newest.
+    pub version: Option<String>,
+    pub partitions: Option<u16>,
+    pub partition_by: Vec<String>,
+    /// Reject records with undeclared columns.
+    pub strict: bool,
+    /// An earlier name, whose stream this object takes over.
+    pub formerly: Option<String>,
+    pub read: ReadOptions,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Append,
+    Upsert,
+}
+
+/// How to read the object's files. What is unset is worked out from each file's header.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ReadOptions {
+    pub format: Option<String>,
+    /// A space stands for any run of spaces and tabs.
+    pub delimiter: Option<u8>,
+    pub decimal: Option<DecimalMark>,
+    pub encoding: Option<String>,
+    /// Rows between the header and the data, such as units.
+    pub rows_after_header: usize,
+    /// For files with no header row: the names of their columns.
+    pub columns: Vec<String>,
+    /// Lines that start with this are not data.
+    pub comment: Option<String>,
+    pub sheet: Option<String>,
+    /// Cells that mean "no value", in every property.
+    pub missing: Vec<String>,
+    pub newest_first: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DecimalMark {
+    Point,
+    Comma,
+}
+
+/// How one property's values are written in the data.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Notation {
+    /// A date or time pattern such as `dd/MM/yyyy`, in the JDK's letters as ODCS asks.
+    pub time_format: Option<crate::Literal>,
+    /// The zone of times that name none.
+    pub zone: Zone,
+    /// ODCS's `timezone`: whether values must, or must not, carry an offset.
+    pub has_offset: Option<bool>,
+    /// For times written as a count since 1970: nanoseconds per unit.
+    pub epoch_nanos: Option<i64>,
+    /// Cells that mean "no value".
+    pub missing: Vec<String>,
+    /// Source columns to join with spaces, for a time that is split over several.
+    pub from: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Zone {
+    #[default]
+    Utc,
+    Fixed(FixedOffset),
+    Named(Tz),
+}
+
+impl std::str::FromStr for Zone {
+    type Err = ();
+
+    fn from_str(name: &str) -> Result<Self, ()> {
+        match name {
+            "UTC" | "Etc/UTC" | "Z" => Ok(Self::Utc),
+            _ if name.starts_with(['+', '-']) => name.parse().map(Self::Fixed).map_err(drop),
+            _ => name.parse().map(Self::Named).map_err(drop),
+        }
+    }
+}
