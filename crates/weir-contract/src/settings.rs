@@ -54,6 +54,18 @@ pub struct ReadOptions {
     /// Cells that mean "no value", in every property.
     pub missing: Vec<String>,
     pub newest_first: bool,
+    pub unpivot: Option<Unpivot>,
+}
+
+/// Turns a row with a column per sensor into one record per sensor.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Unpivot {
+    /// The property that takes each column's name.
+    pub name: String,
+    /// The property that takes each column's value.
+    pub value: String,
+    /// The columns to turn. If empty, all that the contract does not declare.
+    pub columns: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

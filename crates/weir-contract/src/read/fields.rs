@@ -11,6 +11,8 @@ use crate::{Diagnostic, Level, Literal, Pattern, Span};
 #[derive(Default)]
 pub(super) struct Reader {
     pub diagnostics: Vec<Diagnostic>,
+    /// How many properties the one in hand lies within.
+    pub depth: usize,
 }
 
 /// What an unknown key costs.

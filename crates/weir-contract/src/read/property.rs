@@ -1,3 +1,5 @@
+use weir_core::limits;
+
 use super::fields::{Reader, Unknown};
 use super::object::ELEMENT_KEYS;
 use super::physical::type_of_physical;
@@ -33,6 +35,13 @@ impl Reader {
     fn property(&mut self, node: &Node, path: &str, rules: &mut Vec<Rule>) -> Property {
         self.placed_keys(node);
         self.annotations(node);
+        if self.depth == limits::DECLARED_NESTING + 1 {
+            let message = format!("properties nest more than {} levels deep", limits::DECLARED_NESTING);
+            self.report(
+                Diagnostic::error(node.at, message).hint("declare the inner part as an object with no properties"),
+            );
+        }
+        self.depth += 1;
         let mut property = Property {
             id: self.text(node, "id"),
             physical_name: self.text(node, "physicalName"),
@@ -44,6 +53,7 @@ impl Reader {
             at: node.get("name").unwrap_or(node).at,
             ..Property::default()
         };
+        self.depth -= 1;
         if let Some(options) = node.get("logicalTypeOptions") {
             self.options(options, node.get_text("logicalType") == Some("vector"), &mut property);
         }

@@ -4,10 +4,11 @@ use weir_core::limits;
 
 use super::fields::{Reader, Unknown};
 use crate::yaml::Node;
-use crate::{DecimalMark, Diagnostic, Mode, Object, Property, ReadOptions, Settings, Type};
+use crate::{DecimalMark, Diagnostic, Level, Mode, Object, Property, ReadOptions, Settings, Type, Unpivot};
 
 const OBJECT_KEYS: &str = "time series every stage mode version partitions partitionBy strict formerly read";
-const READ_KEYS: &str = "format delimiter decimal encoding rowsAfterHeader columns comment sheet missing newestFirst";
+const READ_KEYS: &str =
+    "format delimiter decimal encoding rowsAfterHeader columns comment sheet missing newestFirst unpivot";
 
 impl Reader {
     pub(super) fn weir_property<'a>(&mut self, node: &'a Node) -> Option<&'a Node> {
@@ -61,7 +62,7 @@ impl Reader {
             partition_by: self.property_names(node, "partitionBy", object),
             strict: self.flag(node, "strict").unwrap_or(false),
             formerly: self.text(node, "formerly"),
-            read: node.get("read").map(|read| self.read_options(read)).unwrap_or_default(),
+            read: node.get("read").map(|read| self.read_options(read, object)).unwrap_or_default(),
         };
         let key = object.key_names();
         if settings.mode == Mode::Upsert && key.is_empty() {
@@ -100,7 +101,17 @@ impl Reader {
         Some(name.text)
     }
 
-    fn read_options(&mut self, node: &Node) -> ReadOptions {
+    fn unpivot(&mut self, node: &Node, object: &Object) -> Option<Unpivot> {
+        self.keys(node, "`unpivot`", "name value columns", Unknown::Refused);
+        self.require(node, "`unpivot`", "name value", Level::Error);
+        Some(Unpivot {
+            name: self.property_names(node, "name", object).pop()?,
+            value: self.property_names(node, "value", object).pop()?,
+            columns: self.texts(node, "columns"),
+        })
+    }
+
+    fn read_options(&mut self, node: &Node, object: &Object) -> ReadOptions {
         self.keys(node, "`read`", READ_KEYS, Unknown::Refused);
         ReadOptions {
             format: self.text(node, "format"),
@@ -124,6 +135,7 @@ impl Reader {
             sheet: self.text(node, "sheet"),
             missing: self.texts(node, "missing"),
             newest_first: self.flag(node, "newestFirst").unwrap_or(false),
+            unpivot: node.get("unpivot").and_then(|unpivot| self.unpivot(unpivot, object)),
         }
     }
 }

@@ -1,0 +1,101 @@
+//! Finds a file's header and dialect: the line and the delimiter that give the most of the contract's names.
+//!
+//! Only the header decides, so the same records read the same however they are batched.
+
+use memchr::memchr;
+use weir_contract::ReadOptions;
+use weir_core::{Error, Result, text};
+
+use super::Dialect;
+use super::scan::Scanner;
+use crate::names::Names;
+
+const DELIMITERS: [u8; 5] = *b",;\t| ";
+/// Titles and notes may fill this many lines above the header.
+const MOST_LINES_ABOVE: usize = 100;
+
+/// One way to read a line.
+struct Candidate {
+    dialect: Dialect,
+    next: usize,
+}
+
+/// The dialect, and where the records start. `None` for a file with nothing in it.
+pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> Result<Option<(Dialect, usize)>> {
+    let newline = if memchr(b'\n', head).is_none() && memchr(b'\r', head).is_some() { b'\r' } else { b'\n' };
+    let delimiters: Vec<_> = options.delimiter.into_iter().chain(DELIMITERS).collect();
+    let readings = |start| delimiters.iter().filter_map(move |delimiter| read_line(head, start, *delimiter, newline));
+    let known = |candidate: &Candidate| {
+        let slots = candidate.dialect.header.iter().filter_map(|name| names.exact(name).or_else(|| names.loose(name)));
+        slots.count()
+    };
+    let mut starts = std::iter::once(0)
+        .chain(memchr::memchr_iter(newline, head).map(|at| at + 1))
+        .filter(|start| !head[*start..].split(|byte| *byte == newline).next().unwrap_or(&[]).trim_ascii().is_empty())
+        .take(MOST_LINES_ABOVE)
+        .peekable();
+    let Some(&first) = starts.peek() else { return Ok(None) };
+
+    let mut best: Option<(usize, Candidate)> = None;
+    for start in starts {
+        for candidate in readings(start) {
+            // A sentence in a title can mention names too, so spaces separate only where nearly all words match.
+            let (score, width) = (known(&candidate), candidate.dialect.header.len());
+            let is_prose = candidate.dialect.delimiter == ' ' && options.delimiter != Some(b' ') && score * 2 <= width;
+            if !is_prose && score > best.as_ref().map_or(0, |(score, _)| *score) {
+                best = Some((score, candidate));
+            }
+        }
+        if best.as_ref().is_some_and(|(score, _)| *score >= names.len()) {
+            break;
+        }
+    }
+
+    if !options.columns.is_empty() && best.as_ref().is_none_or(|(score, _)| score * 2 <= options.columns.len()) {
+        let fitting = readings(first).find(|candidate| candidate.dialect.header.len() == options.columns.len());
+        let delimiter = options.delimiter.map(char::from).or(fitting.map(|it| it.dialect.delimiter)).unwrap_or(',');
+        return Ok(Some((
+            Dialect { delimiter, newline: newline.into(), padded: false, header: options.columns.clone() },
+            0,
+        )));
+    }
+    let Some((_, Candidate { dialect, mut next })) = best else {
+        let line = head[first..].split(|byte| *byte == newline).next().unwrap_or_default();
+        let line = text::printable(&text::clipped(String::from_utf8_lossy(line).trim_end()));
+        return Err(Error::invalid(format!("no line names any of the contract's columns; the first is `{line}`"))
+            .hint(format!(
+                "expected a header with {}; for a file with none, set `read.columns`",
+                text::listed(&names.spellings, 8)
+            )));
+    };
+    for _ in 0..options.rows_after_header {
+        // A sender that leaves the units row out must not lose its first record.
+        match read_line(head, next, dialect.delimiter as u8, newline) {
+            Some(row) if !looks_like_data(&row.dialect.header) => next = row.next,
+            _ => break,
+        }
+    }
+    Ok(Some((dialect, next)))
+}
+
+fn read_line(head: &[u8], start: usize, delimiter: u8, newline: u8) -> Option<Candidate> {
+    let mut dialect =
+        Dialect { delimiter: delimiter.into(), newline: newline.into(), padded: true, header: Vec::new() };
+    let mut fields = Vec::new();
+    let record =
+        Scanner { bytes: head, dialect: &dialect, is_whole: true, comment: None }.record(start, &mut fields)?;
+    let line = &head[start..record.end];
+    let spaced = line.windows(2).filter(|pair| *pair == [delimiter, b' ']).count();
+    dialect.padded = delimiter != b' ' && fields.len() > 1 && spaced >= fields.len() - 1;
+    dialect.header = fields.iter().map(|field| field.text(head).trim().to_owned()).collect();
+    record.fault.is_none().then(|| Candidate { dialect, next: head.len().min(record.end + 1) })
+}
+
+/// Units and processing notes are words. A record has a time or a number other than the unit `1`.
+fn looks_like_data(cells: &[String]) -> bool {
+    cells.iter().any(|cell| {
+        cell != "1"
+            && cell.bytes().any(|byte| byte.is_ascii_digit())
+            && cell.bytes().all(|byte| byte.is_ascii_digit() || b"+-.,:/ TZ".contains(&byte))
+    })
+}

@@ -1,0 +1,35 @@
+//! Delimited text.
+//!
+//! Weir has its own scanner because a malformed line must cost that line alone. A quoted cell may span lines only
+//! if it closes properly and its record has the header's width; otherwise its first line is the fault, and reading
+//! resumes on the next.
+
+mod header;
+mod scan;
+mod split;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use header::find_header;
+pub(crate) use scan::last_boundary;
+pub(crate) use split::split;
+
+/// All that is needed to read a file's records apart from the file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Dialect {
+    /// A space stands for any run of spaces and tabs.
+    pub delimiter: char,
+    pub newline: char,
+    /// Cells are padded with spaces, as in `a, b, c`.
+    pub padded: bool,
+    pub header: Vec<String>,
+}
+
+impl Dialect {
+    /// A header line from which `find_header` gets this dialect back.
+    pub(crate) fn header_line(&self) -> String {
+        let separator = format!("{}{}", self.delimiter, if self.padded { " " } else { "" });
+        let quoted: Vec<_> = self.header.iter().map(|name| format!("\"{}\"", name.replace('"', "\"\""))).collect();
+        format!("{}{}", quoted.join(&separator), self.newline)
+    }
+}

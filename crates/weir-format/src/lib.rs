@@ -1,0 +1,32 @@
+//! Bytes to Arrow batches, by the contract, with a fault per bad row.
+//!
+//! A [`Source`] cuts its input into [`Chunk`]s at record boundaries. Chunks decode independently, so on any
+//! thread: [`Decoder::decode`] splits one into cells, then reads each column's cells as the contract's type.
+
+mod cells;
+mod chunk;
+mod column;
+mod columnar;
+mod csv;
+mod decoded;
+mod decoder;
+mod format;
+mod json;
+mod names;
+pub mod output;
+mod render;
+mod schema;
+mod sheet;
+mod source;
+#[cfg(test)]
+mod tests;
+mod value;
+
+pub use chunk::{Chunk, Framing};
+pub use column::read_literals;
+pub use decoded::{Decoded, Fault, FaultKind, Fold};
+pub use decoder::Decoder;
+pub use format::{Compression, Format};
+pub use render::Renderer;
+pub use schema::{arrow_field, arrow_type, timestamp_type};
+pub use source::{Input, Source, SourceOptions};

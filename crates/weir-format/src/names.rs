@@ -1,0 +1,87 @@
+//! Finds which of the contract's names a column in the data answers to.
+
+use foldhash::HashMap;
+use weir_contract::Property;
+use weir_core::{Error, Result};
+
+/// The names that a decoder looks for. Each has a slot; the first slots are the properties, in order.
+#[derive(Debug, Default)]
+pub(crate) struct Names {
+    exact: HashMap<String, usize>,
+    /// `None` where two slots differ only in what is ignored here, like `MM` and `mm`.
+    loose: HashMap<String, Option<usize>>,
+    /// Each slot's usual spelling in the data.
+    pub spellings: Vec<String>,
+}
+
+impl Names {
+    pub fn of(properties: &[Property]) -> Self {
+        let mut names = Self::default();
+        for property in properties {
+            let spelling = property.physical_name.as_ref().unwrap_or(&property.name);
+            names.alias(spelling, names.spellings.len());
+            names.spellings.push(spelling.clone());
+        }
+        for (slot, property) in properties.iter().enumerate() {
+            [Some(&property.name), property.formerly.as_ref()]
+                .into_iter()
+                .flatten()
+                .for_each(|it| names.alias(it, slot));
+        }
+        names
+    }
+
+    /// The slot of a name that need not be a property.
+    pub fn slot_for(&mut self, name: &str) -> usize {
+        self.exact(name).unwrap_or_else(|| {
+            self.alias(name, self.spellings.len());
+            self.spellings.push(name.to_owned());
+            self.spellings.len() - 1
+        })
+    }
+
+    fn alias(&mut self, name: &str, slot: usize) {
+        self.exact.entry(name.to_owned()).or_insert(slot);
+        let holder = self.loose.entry(loosely(name)).or_insert(Some(slot));
+        *holder = holder.filter(|holder| *holder == slot);
+    }
+
+    pub fn len(&self) -> usize {
+        self.spellings.len()
+    }
+
+    pub fn exact(&self, name: &str) -> Option<usize> {
+        self.exact.get(name).or_else(|| self.exact.get(name.trim())).copied()
+    }
+
+    pub fn loose(&self, name: &str) -> Option<usize> {
+        self.loose.get(&loosely(name)).copied().flatten()
+    }
+
+    /// For each slot, the column that fills it. An exact name wins over one that is only alike.
+    pub fn place(&self, columns: &[String]) -> Result<Vec<Option<usize>>> {
+        let mut column_of = vec![None; self.len()];
+        for find in [Self::exact, Self::loose] {
+            let settled = column_of.clone();
+            for (column, name) in columns.iter().enumerate().filter(|(column, _)| !settled.contains(&Some(*column))) {
+                let Some(slot) = find(self, name).filter(|slot| settled[*slot].is_none()) else { continue };
+                if let Some(first) = column_of[slot].replace(column) {
+                    let wanted = &self.spellings[slot];
+                    return Err(Error::invalid(format!(
+                        "columns {} and {} are both `{wanted}`",
+                        first + 1,
+                        column + 1
+                    ))
+                    .hint("rename one of them"));
+                }
+            }
+        }
+        Ok(column_of)
+    }
+}
+
+/// `Device ID`, `device_id` and `#DeviceId` are one name. A leading underscore counts: it marks Weir's own columns.
+pub(crate) fn loosely(name: &str) -> String {
+    let letters = name.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-' | '#'));
+    name.starts_with('_').then_some('_').into_iter().chain(letters.flat_map(char::to_lowercase)).collect()
+}

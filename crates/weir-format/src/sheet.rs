@@ -1,0 +1,43 @@
+//! A workbook's sheet as CSV, so that titles, blank rows and headers are treated as in any other file.
+
+use std::io::Cursor;
+
+use bytes::Bytes;
+use calamine::{Data, Reader, open_workbook_auto_from_rs};
+use weir_core::{Context, Error, Result, text};
+
+use crate::columnar::unpanicking;
+
+/// The named sheet, or else the first that has cells.
+pub(crate) fn to_csv(workbook: Bytes, sheet: Option<&str>) -> Result<Vec<u8>> {
+    let mut workbook = unpanicking("a workbook", || open_workbook_auto_from_rs(Cursor::new(workbook)))?;
+    let mut names = workbook.sheet_names();
+    if let Some(wanted) = sheet {
+        // An export is often renamed with its date, and then there is nothing to choose from.
+        let found = names.iter().position(|name| name.eq_ignore_ascii_case(wanted)).or((names.len() == 1).then_some(0));
+        let missing = || Error::invalid(format!("there is no sheet `{wanted}`"));
+        let index = found.ok_or_else(|| missing().hint(text::suggest(wanted, names.iter().map(String::as_str))))?;
+        names = vec![names.swap_remove(index)];
+    }
+    let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
+    for name in names {
+        let cells = unpanicking("a workbook", || workbook.worksheet_range(&name))?;
+        for row in cells.rows().filter(|row| row.iter().any(|cell| *cell != Data::Empty)) {
+            writer.write_record(row.iter().map(cell_text)).context("converting a sheet")?;
+        }
+        if !cells.is_empty() {
+            break;
+        }
+    }
+    writer.into_inner().context("converting a sheet")
+}
+
+fn cell_text(cell: &Data) -> String {
+    let Data::DateTime(serial) = cell else { return cell.to_string() };
+    let format = match serial.as_f64() {
+        days if days < 1.0 => "%H:%M:%S%.f",
+        days if days.fract() == 0.0 => "%Y-%m-%d",
+        _ => "%Y-%m-%d %H:%M:%S%.f",
+    };
+    serial.as_datetime().map_or_else(|| cell.to_string(), |time| time.format(format).to_string())
+}
