@@ -1,0 +1,87 @@
+//! An SQL condition on the rows of one batch.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, ExprSchemable, Volatility};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::sql::sqlparser::ast::ExprWithAlias;
+use weir_core::{Error, Result};
+
+use crate::names::Respeller;
+use crate::{engine, sql_error, statement};
+
+static STATE: LazyLock<SessionState> = LazyLock::new(|| engine::session_state(Arc::default()));
+
+#[derive(Debug)]
+pub struct Condition {
+    logical: Expr,
+    schema: DFSchema,
+    /// `None` if the condition mentions the time, and so must be prepared afresh.
+    prepared: Option<Arc<dyn PhysicalExpr>>,
+}
+
+impl Condition {
+    pub fn new(sql: &str, schema: &SchemaRef) -> Result<Self> {
+        let (mut expr, mut respeller) = (statement::expression(sql)?, Respeller::default());
+        respeller.add_table("", schema.fields());
+        respeller.respell(&mut expr);
+        let schema = DFSchema::try_from(schema.clone()).map_err(sql_error)?;
+        let logical =
+            STATE.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &schema).map_err(sql_error)?;
+        if logical.get_type(&schema).map_err(sql_error)? != DataType::Boolean {
+            return Err(Error::invalid("this is not a condition: it must be true or false for each row"));
+        }
+        let changes = |it: &Expr| matches!(it, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable);
+        let changes_with_time = logical.exists(|it| Ok(changes(it))).map_err(sql_error)?;
+        let condition = Self { logical, schema, prepared: None };
+        let prepared = condition.prepare()?;
+        Ok(Self { prepared: (!changes_with_time).then_some(prepared), ..condition })
+    }
+
+    fn prepare(&self) -> Result<Arc<dyn PhysicalExpr>> {
+        let mut state = STATE.clone();
+        state.mark_start_execution();
+        let simplified = engine::simplify(&state, self.logical.clone(), &self.schema).map_err(sql_error)?;
+        state.create_physical_expr(simplified, &self.schema).map_err(sql_error)
+    }
+
+    /// The names of the columns that the condition reads.
+    pub fn columns(&self) -> Vec<&str> {
+        self.logical.column_refs().into_iter().map(|column| column.name.as_str()).collect()
+    }
+
+    /// True, false or null for each row. Fails if it cannot be worked out for any one of them.
+    pub fn evaluate(&self, batch: &RecordBatch) -> Result<BooleanArray> {
+        evaluate(&*self.prepared.clone().map_or_else(|| self.prepare(), Ok)?, batch)
+    }
+
+    /// As `evaluate`, but a row that fails, as by dividing by zero, gives `on_error` and leaves the others alone.
+    pub fn evaluate_each(&self, batch: &RecordBatch, on_error: bool) -> Result<BooleanArray> {
+        fn halving(condition: &dyn PhysicalExpr, batch: &RecordBatch, on_error: bool, out: &mut Vec<Option<bool>>) {
+            match (evaluate(condition, batch), batch.num_rows()) {
+                (Ok(answers), _) => out.extend(&answers),
+                (Err(_), rows @ (0 | 1)) => out.extend(std::iter::repeat_n(Some(on_error), rows)),
+                (Err(_), rows) => {
+                    halving(condition, &batch.slice(0, rows / 2), on_error, out);
+                    halving(condition, &batch.slice(rows / 2, rows - rows / 2), on_error, out);
+                }
+            }
+        }
+        let condition = self.prepared.clone().map_or_else(|| self.prepare(), Ok)?;
+        evaluate(&*condition, batch).or_else(|_| {
+            let mut answers = Vec::with_capacity(batch.num_rows());
+            halving(&*condition, batch, on_error, &mut answers);
+            Ok(answers.into())
+        })
+    }
+}
+
+fn evaluate(condition: &dyn PhysicalExpr, batch: &RecordBatch) -> Result<BooleanArray> {
+    let answers = condition.evaluate(batch).and_then(|value| value.into_array(batch.num_rows())).map_err(sql_error)?;
+    answers.as_boolean_opt().cloned().ok_or_else(|| Error::invalid("this is not a condition"))
+}

@@ -1,0 +1,157 @@
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::ControlFlow;
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider,
+    SchemaProvider,
+};
+use datafusion::common::DFSchema;
+use datafusion::dataframe::DataFrame;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
+use datafusion::sql::parser::Statement as Planned;
+use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, Statement, visit_relations_mut};
+use weir_core::{Error, ErrorKind, Result, text};
+
+use crate::names::{Respeller, spelling};
+use crate::{Rows, TableProvider, sql_error, statement};
+
+const CATALOG: &str = "weir";
+const PLAIN_SCHEMA: &str = "public";
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TableName {
+    pub schema: Option<&'static str>,
+    pub name: String,
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.schema.iter().try_for_each(|schema| write!(f, "{schema}."))?;
+        f.write_str(&self.name)
+    }
+}
+
+/// All that a query may read.
+#[async_trait]
+pub trait Tables: Send + Sync {
+    fn names(&self) -> Vec<TableName>;
+
+    /// The table as it is now. It must not change while the query runs.
+    async fn open(&self, name: &TableName) -> Result<Arc<dyn TableProvider>>;
+}
+
+pub struct SqlEngine {
+    runtime: Arc<RuntimeEnv>,
+    /// Registering every function takes a while, and many runs need no SQL.
+    state: LazyLock<SessionState, Box<dyn FnOnce() -> SessionState + Send>>,
+}
+
+impl SqlEngine {
+    /// Sorts and aggregates spill to disk beyond `memory_bytes`, which all queries share.
+    pub fn new(memory_bytes: usize) -> Result<Self> {
+        let runtime = RuntimeEnvBuilder::new().with_memory_limit(memory_bytes, 1.0).build_arc().map_err(sql_error)?;
+        let shared = runtime.clone();
+        Ok(Self { runtime, state: LazyLock::new(Box::new(|| session_state(shared))) })
+    }
+
+    pub fn runtime(&self) -> &RuntimeEnv {
+        &self.runtime
+    }
+
+    pub async fn query(&self, sql: &str, tables: &dyn Tables) -> Result<Rows> {
+        self.plan(sql, tables).await?.execute_stream().await.map_err(sql_error)
+    }
+
+    /// Reads all of one table.
+    pub async fn scan(&self, table: Arc<dyn TableProvider>) -> Result<Rows> {
+        let frame = SessionContext::new_with_state(self.state.clone()).read_table(table).map_err(sql_error)?;
+        frame.execute_stream().await.map_err(sql_error)
+    }
+
+    pub async fn plan(&self, sql: &str, tables: &dyn Tables) -> Result<DataFrame> {
+        let mut statement = statement::query(sql)?;
+        let known = tables.names();
+        let (catalog, mut respeller) = (MemoryCatalogProvider::new(), Respeller::default());
+        for name in find_tables(&mut statement, &known) {
+            let table = tables.open(name).await?;
+            respeller.add_table(&name.name, table.schema().fields());
+            let schema_name = name.schema.unwrap_or(PLAIN_SCHEMA);
+            let schema = catalog
+                .schema(schema_name)
+                .unwrap_or_else(|| Arc::new(MemorySchemaProvider::new()) as Arc<dyn SchemaProvider>);
+            schema.register_table(name.name.clone(), table).map_err(sql_error)?;
+            catalog.register_schema(schema_name, schema).map_err(sql_error)?;
+        }
+        respeller.respell(&mut statement);
+
+        // Each query has a catalog of its own, so that no table of one tenant is ever in reach of another.
+        let catalogs = MemoryCatalogProviderList::new();
+        catalogs.register_catalog(CATALOG.to_owned(), Arc::new(catalog));
+        let context = SessionContext::new_with_state(self.state.clone());
+        context.register_catalog_list(Arc::new(catalogs));
+        let state = context.state();
+        let plan = state.statement_to_plan(Planned::Statement(Box::new(statement))).await;
+        let plan = plan.map_err(|error| with_table_hint(sql_error(error), &known))?;
+        let reading_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+        reading_only.verify_plan(&plan).map_err(|_| statement::not_a_query())?;
+        Ok(DataFrame::new(state, plan))
+    }
+}
+
+pub(crate) fn session_state(runtime: Arc<RuntimeEnv>) -> SessionState {
+    let mut config = SessionConfig::new().with_default_catalog_and_schema(CATALOG, PLAIN_SCHEMA);
+    config.options_mut().sql_parser.enable_ident_normalization = false;
+    config.options_mut().execution.time_zone = Some("UTC".to_owned());
+    config.options_mut().execution.parquet.pushdown_filters = true;
+    config.options_mut().execution.parquet.reorder_filters = true;
+    SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features().build()
+}
+
+/// The known tables that the statement names, whose names it now spells exactly.
+fn find_tables<'a>(statement: &mut Statement, known: &'a [TableName]) -> BTreeSet<&'a TableName> {
+    let mut found = BTreeSet::new();
+    let _ = visit_relations_mut(statement, |relation: &mut ObjectName| {
+        let (schema, name) = match &mut relation.0[..] {
+            [ObjectNamePart::Identifier(name)] => (None, name),
+            [ObjectNamePart::Identifier(schema), ObjectNamePart::Identifier(name)] => {
+                schema.value = schema.value.to_lowercase();
+                (Some(schema.value.as_str()).filter(|schema| *schema != PLAIN_SCHEMA), name)
+            }
+            _ => return ControlFlow::<()>::Continue(()),
+        };
+        let mut candidates = known.iter().filter(|table| table.schema == schema);
+        if let Some(spelt) = spelling(name, candidates.clone().map(|table| table.name.as_str())) {
+            name.value = spelt.to_owned();
+            found.extend(candidates.find(|table| table.name == spelt));
+        }
+        ControlFlow::Continue(())
+    });
+    found
+}
+
+fn with_table_hint(error: Error, known: &[TableName]) -> Error {
+    let missing = error.message.strip_prefix("table 'weir.").and_then(|rest| rest.strip_suffix("' not found"));
+    let Some(missing) = missing.map(|name| name.trim_start_matches("public.")) else { return error };
+    let names: Vec<_> = known.iter().map(TableName::to_string).collect();
+    Error::new(ErrorKind::Invalid, format!("there is no table `{missing}`"))
+        .hint(text::suggest(missing, names.iter().map(String::as_str)))
+}
+
+/// Some functions, `now()` among them, exist only to be replaced at this step.
+pub(crate) fn simplify(state: &SessionState, expr: Expr, schema: &DFSchema) -> datafusion::error::Result<Expr> {
+    let context = SimplifyContext::builder()
+        .with_schema(Arc::new(schema.clone()))
+        .with_config_options(state.config_options().clone())
+        .with_query_execution_start_time(state.execution_props().query_execution_start_time)
+        .build();
+    let simplifier = ExprSimplifier::new(context);
+    simplifier.simplify(simplifier.coerce(expr, schema)?)
+}
