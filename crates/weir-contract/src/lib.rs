@@ -7,6 +7,7 @@ mod read;
 mod rule;
 mod settings;
 pub mod variables;
+mod write;
 pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Document, Level, Span};
@@ -15,3 +16,4 @@ pub use pattern::Pattern;
 pub use read::{Reading, read, type_of_physical};
 pub use rule::*;
 pub use settings::*;
+pub use write::{write, write_with_comments};

@@ -1,0 +1,65 @@
+//! The values of the custom property named `weir`.
+
+use super::tree::{Map, Yaml};
+use crate::{DecimalMark, Mode, Property, ReadOptions, Settings, Zone};
+
+pub(super) fn of_object(settings: &Settings) -> Map {
+    Map::default()
+        .maybe("time", settings.time.as_ref())
+        .unless_empty("series", Yaml::list(&settings.series))
+        .maybe("every", settings.every.map(|period| humantime::format_duration(period).to_string()))
+        .maybe("stage", settings.stage.as_ref())
+        .maybe("mode", (settings.mode == Mode::Upsert).then_some("upsert"))
+        .maybe("version", settings.version.as_ref())
+        .maybe("partitions", settings.partitions.map(Yaml::bare))
+        .unless_empty("partitionBy", Yaml::list(&settings.partition_by))
+        .flag("strict", settings.strict)
+        .maybe("formerly", settings.formerly.as_ref())
+        .unless_empty("read", read_options(&settings.read))
+}
+
+fn read_options(options: &ReadOptions) -> Map {
+    let delimiter = options.delimiter.map(|byte| match byte {
+        b'\t' => "tab".to_owned(),
+        b' ' => "space".to_owned(),
+        _ => char::from(byte).to_string(),
+    });
+    Map::default()
+        .maybe("format", options.format.as_ref())
+        .maybe("delimiter", delimiter)
+        .maybe("decimal", options.decimal.map(|mark| if mark == DecimalMark::Comma { "comma" } else { "point" }))
+        .maybe("encoding", options.encoding.as_ref())
+        .maybe("rowsAfterHeader", (options.rows_after_header > 0).then(|| Yaml::bare(options.rows_after_header)))
+        .unless_empty("columns", Yaml::list(&options.columns))
+        .maybe("comment", options.comment.as_ref())
+        .maybe("sheet", options.sheet.as_ref())
+        .unless_empty("missing", Yaml::list(&options.missing))
+        .flag("newestFirst", options.newest_first)
+}
+
+pub(super) fn of_property(property: &Property) -> Map {
+    Map::default()
+        .maybe("unit", property.unit.as_ref())
+        .unless_empty("missing", Yaml::list(&property.notation.missing))
+        .unless_empty("from", Yaml::list(&property.notation.from))
+        .maybe("epoch", property.notation.epoch_nanos.map(epoch_name))
+        .maybe("formerly", property.formerly.as_ref())
+}
+
+/// `None` for UTC, which goes without saying.
+pub(crate) fn zone_name(zone: Zone) -> Option<String> {
+    match zone {
+        Zone::Utc => None,
+        Zone::Fixed(offset) => Some(offset.to_string()),
+        Zone::Named(zone) => Some(zone.name().to_owned()),
+    }
+}
+
+pub(crate) fn epoch_name(nanos_per_unit: i64) -> &'static str {
+    match nanos_per_unit {
+        1_000_000_000 => "s",
+        1_000_000 => "ms",
+        1_000 => "us",
+        _ => "ns",
+    }
+}
