@@ -1,6 +1,7 @@
 //! Data contracts in the Open Data Contract Standard (ODCS), 3.0 to 3.2.
 
 mod diagnostic;
+mod diff;
 mod model;
 mod pattern;
 mod read;
@@ -11,6 +12,7 @@ mod write;
 pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Document, Level, Span};
+pub use diff::{Change, diff, diff_objects};
 pub use model::*;
 pub use pattern::Pattern;
 pub use read::{Reading, read, type_of_physical};

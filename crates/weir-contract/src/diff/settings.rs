@@ -1,0 +1,56 @@
+//! Changes to an object's key, and to its `weir` settings.
+
+use super::properties::{Paths, missing_markers};
+use super::{Breaks, Log};
+use crate::{DecimalMark, Mode, Object, ReadOptions};
+
+pub(super) fn compare(old: &Object, new: &Object, paths: &Paths, log: &mut Log) {
+    let renamed = |names: &[String]| names.iter().map(|it| paths.get(it).unwrap_or(it).clone()).collect::<Vec<_>>();
+    let key = |object: &Object| object.key_names().into_iter().map(str::to_owned).collect::<Vec<_>>();
+    let breaks = match (old.key.is_empty(), new.key.is_empty()) {
+        (true, _) => Breaks::Producers,
+        (_, true) => Breaks::Consumers,
+        _ => Breaks::Both,
+    };
+    log.list("the key", &renamed(&key(old)), &key(new), breaks);
+
+    let (old, new) = (&old.settings, &new.settings);
+    let mode = |mode| Some(if mode == Mode::Upsert { "upsert" } else { "append" });
+    log.setting("`mode`", mode(old.mode), mode(new.mode), Breaks::Both);
+    log.list("`version`", &renamed(old.version.as_slice()), new.version.as_slice(), Breaks::Both);
+    log.limit("`strict`", Some(old.strict), Some(new.strict), old.strict);
+    log.setting("`partitions`", old.partitions.or(Some(1)), new.partitions.or(Some(1)), Breaks::Consumers);
+    log.list("`partitionBy`", &renamed(&old.partition_by), &new.partition_by, Breaks::Consumers);
+    for (what, old, new) in
+        [("`time`", old.time.as_slice(), new.time.as_slice()), ("`series`", &old.series, &new.series)]
+    {
+        log.list(what, &renamed(old), new, if old.is_empty() { Breaks::Nobody } else { Breaks::Consumers });
+    }
+    let (old_period, new_period) = (old.every.map(humantime::Duration::from), new.every.map(humantime::Duration::from));
+    log.setting("`every`", old_period, new_period, Breaks::Nobody);
+    log.setting("`stage`", old.stage.as_ref(), new.stage.as_ref(), Breaks::Nobody);
+    read_options(&old.read, &new.read, log);
+}
+
+fn read_options(old: &ReadOptions, new: &ReadOptions, log: &mut Log) {
+    let detectable = |options: &ReadOptions| {
+        [
+            ("`read.format`", options.format.clone()),
+            ("`read.delimiter`", options.delimiter.map(|byte| byte.escape_ascii().to_string())),
+            ("`read.decimal`", options.decimal.map(|mark| if mark == DecimalMark::Comma { "," } else { "." }.into())),
+            ("`read.encoding`", options.encoding.clone()),
+        ]
+    };
+    for ((what, old), (_, new)) in detectable(old).into_iter().zip(detectable(new)) {
+        // What is unset is worked out from each file, so the files that were read still are.
+        let breaks = if new.is_none() { Breaks::Nobody } else { Breaks::Producers };
+        log.setting(what, old, new, breaks);
+    }
+    log.setting("`read.rowsAfterHeader`", Some(old.rows_after_header), Some(new.rows_after_header), Breaks::Producers);
+    log.list("`read.columns`", &old.columns, &new.columns, Breaks::Producers);
+    let breaks = if old.comment.is_none() { Breaks::Nobody } else { Breaks::Producers };
+    log.setting("`read.comment`", old.comment.as_ref(), new.comment.as_ref(), breaks);
+    log.setting("`read.sheet`", old.sheet.as_ref(), new.sheet.as_ref(), Breaks::Producers);
+    log.setting("`read.newestFirst`", Some(old.newest_first), Some(new.newest_first), Breaks::Producers);
+    missing_markers(&old.missing, &new.missing, log);
+}
