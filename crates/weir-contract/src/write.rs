@@ -19,8 +19,9 @@ pub fn write(contract: &Contract) -> String {
 /// `head` opens the file. The keys of `per_property` are paths as in [`Object::paths`], or `object.path`.
 pub fn write_with_comments(contract: &Contract, head: &[String], per_property: &BTreeMap<String, String>) -> String {
     let objects = contract.objects.iter().map(|object| ObjectWriter::new(contract, object, per_property).object());
+    let needs_odcs_3_2 = contract.objects.iter().any(is_newer_object) || contract.servers.iter().any(is_newer_server);
     let root = Map::block()
-        .with("apiVersion", if contract.objects.iter().any(needs_odcs_3_2) { "v3.2.0" } else { "v3.1.0" })
+        .with("apiVersion", if needs_odcs_3_2 { "v3.2.0" } else { "v3.1.0" })
         .with("kind", "DataContract")
         .with("id", &contract.id)
         .maybe("name", contract.name.as_ref())
@@ -38,11 +39,21 @@ pub fn write_with_comments(contract: &Contract, head: &[String], per_property: &
     text
 }
 
-fn needs_odcs_3_2(object: &Object) -> bool {
+fn is_newer_object(object: &Object) -> bool {
     let is_newer =
         |property: &Property| property.limits.allowed.is_some() || matches!(property.data_type, Type::Map { .. });
     object.paths().iter().any(|(_, property)| is_newer(property))
         || object.rules.iter().any(|rule| rules::relationship_id(rule).is_some())
+}
+
+fn is_newer_server(server: &Server) -> bool {
+    const TYPES: &str = "btrieve exasol fastobjects hana iceberg ingres poet teradata vectorwise versant";
+    let has = |key: &str| server.values.contains_key(key);
+    TYPES.split(' ').any(|kind| kind == server.kind)
+        || has("encoding")
+        || has("workgroup")
+        || (server.kind == "athena" && !has("stagingDir"))
+        || server.values.get("port").is_some_and(|port| port.parse::<u16>().is_err())
 }
 
 fn server(server: &Server) -> Map {

@@ -92,3 +92,12 @@ schema:
 ";
     assert_eq!(write_with_comments(&holding(property), &["A draft".into()], &comments), expected);
 }
+
+#[test]
+fn a_port_in_a_variable_needs_odcs_3_2() {
+    for (port, version) in [("9092", "v3.1.0"), ("${PORT}", "v3.2.0")] {
+        let server = Server { name: "s".into(), kind: "custom".into(), values: [("port".into(), port.into())].into() };
+        let contract = Contract { servers: vec![server], ..holding(Property::new("p", Type::Any)) };
+        assert!(write(&contract).starts_with(&format!("apiVersion: {version}")));
+    }
+}

@@ -201,12 +201,13 @@ fn scalar(text: &str, in_flow: bool) -> String {
         });
         return format!("\"{}\"", escaped.collect::<String>());
     }
+    let has_syntax = text.ends_with([' ', ':'])
+        || text.contains(": ")
+        || text.contains(" #")
+        || (in_flow && text.contains([',', '[', ']', '{', '}', ':', '?']));
     let is_plain = text.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && !NOT_STRINGS.contains(&text.to_lowercase().as_str())
-        && !text.ends_with([' ', ':'])
-        && !text.contains(": ")
-        && !text.contains(" #")
-        && !(in_flow && text.contains([',', '[', ']', '{', '}', ':', '?']));
+        && !has_syntax;
     if is_plain || VERSION_OR_PERIOD.is_match(text) {
         text.to_owned()
     } else {
