@@ -1,0 +1,2 @@
+PRAGMA foreign_keys=OFF;
+CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY AUTOINCREMENT, body, page INT CHECK (0 < PAGE), UNIQUE (body, page));

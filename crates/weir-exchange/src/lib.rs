@@ -1,0 +1,12 @@
+//! Contracts from and to other schema and test formats. What cannot be carried over is listed, never dropped.
+
+mod constraints;
+mod export;
+mod format;
+mod import;
+mod notes;
+mod sql;
+
+pub use export::{Exported, export};
+pub use format::{ExportFormat, ImportFormat};
+pub use import::{Imported, import};
