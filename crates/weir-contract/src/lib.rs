@@ -1,17 +1,21 @@
 //! Data contracts in the Open Data Contract Standard (ODCS), 3.0 to 3.2.
 
 mod diagnostic;
+mod diff;
 mod model;
 mod pattern;
 mod read;
 mod rule;
 mod settings;
 pub mod variables;
+mod write;
 pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Document, Level, Span};
+pub use diff::{Change, diff, diff_objects};
 pub use model::*;
 pub use pattern::Pattern;
 pub use read::{Reading, read, type_of_physical};
 pub use rule::*;
 pub use settings::*;
+pub use write::{write, write_with_comments};
