@@ -27,6 +27,7 @@ pub use column::read_literals;
 pub use decoded::{Decoded, Fault, FaultKind, Fold};
 pub use decoder::Decoder;
 pub use format::{Compression, Format};
+pub use names::answers_to;
 pub use render::Renderer;
 pub use schema::{arrow_field, arrow_type, timestamp_type};
 pub use source::{Input, Source, SourceOptions};

@@ -80,6 +80,11 @@ impl Names {
     }
 }
 
+/// Whether a column of this name would fill the property.
+pub fn answers_to(property: &Property, column: &str) -> bool {
+    Names::of(std::slice::from_ref(property)).loose(column).is_some()
+}
+
 /// `Device ID`, `device_id` and `#DeviceId` are one name. A leading underscore counts: it marks Weir's own columns.
 pub(crate) fn loosely(name: &str) -> String {
     let letters = name.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-' | '#'));

@@ -15,6 +15,7 @@ pub use condition::Condition;
 pub use datafusion::catalog::TableProvider;
 pub use datafusion::execution::SendableRecordBatchStream as Rows;
 pub use engine::{SqlEngine, TableName, Tables};
+pub use statement::condition_text;
 pub use streamed::streamed_table;
 
 /// The stack that threads need to plan the longest query allowed.

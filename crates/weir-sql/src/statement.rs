@@ -58,3 +58,8 @@ fn parse<T>(sql: &str, read: impl FnOnce(&mut Parser<'static>) -> Result<T, Pars
         other => Error::invalid(other.to_string()),
     })
 }
+
+/// A user's condition, checked to be one expression and no more, ready to stand in a larger query.
+pub fn condition_text(sql: &str) -> Result<String> {
+    expression(sql).map(|_| format!("(\n{sql}\n)"))
+}

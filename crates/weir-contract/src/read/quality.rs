@@ -79,7 +79,7 @@ impl Reader {
             property: property.map(str::to_owned),
             threshold: Threshold { comparison, percent },
             severity: self.severity(node),
-            dimension: self.dimension(node).unwrap_or_else(|| usual_dimension(&check)),
+            dimension: self.dimension(node).unwrap_or_else(|| check.usual_dimension()),
             filter: filter.or(own).and_then(|holder| self.literal(holder, "where")),
             check,
             at: node.at,
@@ -225,16 +225,4 @@ impl Reader {
 /// A query that answers yes or no is compared as 1 or 0.
 pub(super) fn number(text: &str) -> Option<f64> {
     text.parse::<f64>().ok().filter(|number| number.is_finite()).or_else(|| text.parse::<bool>().ok().map(f64::from))
-}
-
-fn usual_dimension(check: &Check) -> Dimension {
-    use Check::*;
-    match check {
-        NullValues | MissingValues(_) | RowCount | Contains(_) => Dimension::Completeness,
-        DuplicateValues(_) => Dimension::Uniqueness,
-        ForeignKey { .. } | Expression(_) | Sql(_) | Order { .. } | Reconcile { .. } => Dimension::Consistency,
-        Freshness(_) => Dimension::Timeliness,
-        Aggregate(_) | Outliers(_) | Drift { .. } | MostCommon(_) => Dimension::Accuracy,
-        InvalidValues { .. } | Range { .. } | Columns { .. } | ColumnCount | Unchecked(_) => Dimension::Validity,
-    }
 }
