@@ -1,0 +1,77 @@
+//! What has been declared: tenants, tokens, contracts and streams. Nothing here changes as data flows.
+
+mod sqlite;
+
+use async_trait::async_trait;
+use weir_core::{Result, StreamId, TenantId};
+
+pub use self::sqlite::SqliteCatalog;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TenantRecord {
+    pub id: TenantId,
+    pub name: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TokenRecord {
+    /// SHA-256 in hex. The token itself is never stored.
+    pub hash: String,
+    pub tenant: TenantId,
+    pub role: String,
+    pub name: String,
+}
+
+/// A contract as it was applied. Every revision is kept.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ContractRecord {
+    pub contract_id: String,
+    pub version: String,
+    pub file: String,
+    pub text: String,
+    /// The values of the variables that it uses, as a JSON object.
+    pub variables: String,
+    pub applied_at: i64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct StreamRecord {
+    pub id: StreamId,
+    pub tenant: TenantId,
+    pub name: String,
+    /// The stream's folder in table storage. A rename does not move it.
+    pub location: String,
+    pub contract: ContractRecord,
+}
+
+/// A stream that a contract defines.
+#[derive(Debug, Clone)]
+pub struct StreamClaim {
+    /// `None` to make a new one.
+    pub id: Option<StreamId>,
+    pub name: String,
+    /// For a new stream. If another has ever had it, the id is added.
+    pub wanted_location: String,
+}
+
+#[async_trait]
+pub trait Catalog: Send + Sync {
+    async fn tenants(&self) -> Result<Vec<TenantRecord>>;
+    async fn add_tenant(&self, name: &str) -> Result<TenantRecord>;
+
+    async fn tokens(&self) -> Result<Vec<TokenRecord>>;
+    async fn add_token(&self, token: &TokenRecord) -> Result<()>;
+
+    async fn streams(&self) -> Result<Vec<StreamRecord>>;
+    /// Stores all the contracts and points their streams at them, or does nothing.
+    async fn apply(
+        &self,
+        tenant: TenantId,
+        contracts: &[(ContractRecord, Vec<StreamClaim>)],
+    ) -> Result<Vec<StreamRecord>>;
+    /// Oldest first.
+    async fn revisions(&self, tenant: TenantId, contract_id: &str) -> Result<Vec<ContractRecord>>;
+    async fn delete_stream(&self, stream: StreamId) -> Result<()>;
+
+    async fn close(&self);
+}

@@ -1,0 +1,35 @@
+-- AUTOINCREMENT, because an id must never be used twice.
+create table tenants (
+    id integer primary key autoincrement,
+    name text not null unique
+) strict;
+
+create table tokens (
+    hash text primary key,
+    tenant integer not null references tenants,
+    role text not null,
+    name text not null
+) strict;
+
+create table contracts (
+    revision integer primary key autoincrement,
+    tenant integer not null references tenants,
+    contract_id text not null,
+    version text not null,
+    file text not null,
+    text text not null,
+    variables text not null,
+    applied_at integer not null
+) strict;
+
+-- A deleted stream keeps its row, with no name, so that its location is not given out again.
+create table streams (
+    id integer primary key autoincrement,
+    tenant integer not null references tenants,
+    name text,
+    location text unique collate nocase,
+    revision integer not null references contracts,
+    unique (tenant, name)
+) strict;
+
+pragma user_version = 1;

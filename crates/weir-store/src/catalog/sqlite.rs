@@ -1,0 +1,170 @@
+use std::path::Path;
+
+use async_trait::async_trait;
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteRow, SqliteSynchronous};
+use sqlx::{Row, SqlitePool, query, query_scalar};
+use weir_core::{Context, Error, ErrorKind, Result, StreamId, TenantId};
+
+use super::*;
+
+const FORMAT: u32 = 1;
+const READING: &str = "reading the catalog";
+const WRITING: &str = "writing the catalog";
+
+pub struct SqliteCatalog(SqlitePool);
+
+impl SqliteCatalog {
+    pub async fn open(path: &Path) -> Result<Self> {
+        let opening = format!("opening {}", path.display());
+        // `Extra` also syncs the folder once the journal is gone, which is when a commit has happened.
+        let options =
+            SqliteConnectOptions::new().filename(path).create_if_missing(true).synchronous(SqliteSynchronous::Extra);
+        let pool = SqlitePoolOptions::new().max_connections(1).connect_with(options).await.context(&opening)?;
+        match query_scalar("pragma user_version").fetch_one(&pool).await.or_kind(ErrorKind::Damaged, &opening)? {
+            0 => {
+                let mut transaction = pool.begin().await.context(WRITING)?;
+                sqlx::raw_sql(include_str!("schema.sql")).execute(&mut *transaction).await.context(WRITING)?;
+                transaction.commit().await.context(WRITING)?;
+            }
+            format => crate::check_format("the catalog", format, FORMAT)?,
+        }
+        Ok(Self(pool))
+    }
+
+    async fn try_apply(
+        &self,
+        tenant: TenantId,
+        contracts: &[(ContractRecord, Vec<StreamClaim>)],
+    ) -> sqlx::Result<Vec<StreamRecord>> {
+        let (mut transaction, mut streams) = (self.0.begin().await?, Vec::new());
+        // A name may pass from one stream to another in one step.
+        for id in contracts.iter().flat_map(|(_, claims)| claims).filter_map(|claim| claim.id) {
+            query("update streams set name = null where id = $1").bind(id.0).execute(&mut *transaction).await?;
+        }
+        for (contract, claims) in contracts {
+            let revision: i64 = query_scalar(
+                "insert into contracts (tenant, contract_id, version, file, text, variables, applied_at)
+                 values ($1, $2, $3, $4, $5, $6, $7) returning revision",
+            )
+            .bind(tenant.0)
+            .bind(&contract.contract_id)
+            .bind(&contract.version)
+            .bind(&contract.file)
+            .bind(&contract.text)
+            .bind(&contract.variables)
+            .bind(contract.applied_at)
+            .fetch_one(&mut *transaction)
+            .await?;
+            for claim in claims {
+                let insert = query_scalar("insert into streams (tenant, revision) values ($1, $2) returning id");
+                let id = match claim.id {
+                    Some(id) => id,
+                    None => StreamId(insert.bind(tenant.0).bind(revision).fetch_one(&mut *transaction).await?),
+                };
+                let location = query_scalar(
+                    "update streams set name = $1, revision = $2, location = coalesce(location,
+                         case when exists (select 1 from streams where location = $3) then $3 || '.' || id else $3 end)
+                     where id = $4 returning location",
+                )
+                .bind(&claim.name)
+                .bind(revision)
+                .bind(&claim.wanted_location)
+                .bind(id.0)
+                .fetch_one(&mut *transaction)
+                .await?;
+                streams.push(StreamRecord {
+                    id,
+                    tenant,
+                    name: claim.name.clone(),
+                    location,
+                    contract: contract.clone(),
+                });
+            }
+        }
+        transaction.commit().await.map(|()| streams)
+    }
+}
+
+fn contract_of(row: &SqliteRow) -> ContractRecord {
+    ContractRecord {
+        contract_id: row.get("contract_id"),
+        version: row.get("version"),
+        file: row.get("file"),
+        text: row.get("text"),
+        variables: row.get("variables"),
+        applied_at: row.get("applied_at"),
+    }
+}
+
+#[async_trait]
+impl Catalog for SqliteCatalog {
+    async fn tenants(&self) -> Result<Vec<TenantRecord>> {
+        let tenant = |row: SqliteRow| TenantRecord { id: TenantId(row.get("id")), name: row.get("name") };
+        query("select * from tenants order by id").map(tenant).fetch_all(&self.0).await.context(READING)
+    }
+
+    async fn add_tenant(&self, name: &str) -> Result<TenantRecord> {
+        let insert = query("insert into tenants (name) values ($1) on conflict do nothing").bind(name);
+        match insert.execute(&self.0).await.context(WRITING)? {
+            done if done.rows_affected() == 0 => {
+                Err(Error::new(ErrorKind::Conflict, format!("the tenant `{name}` exists already")))
+            }
+            done => Ok(TenantRecord { id: TenantId(done.last_insert_rowid()), name: name.to_owned() }),
+        }
+    }
+
+    async fn tokens(&self) -> Result<Vec<TokenRecord>> {
+        let token = |row: SqliteRow| TokenRecord {
+            hash: row.get("hash"),
+            tenant: TenantId(row.get("tenant")),
+            role: row.get("role"),
+            name: row.get("name"),
+        };
+        query("select * from tokens").map(token).fetch_all(&self.0).await.context(READING)
+    }
+
+    async fn add_token(&self, token: &TokenRecord) -> Result<()> {
+        let insert = query("insert into tokens (hash, tenant, role, name) values ($1, $2, $3, $4)");
+        let insert = insert.bind(&token.hash).bind(token.tenant.0).bind(&token.role).bind(&token.name);
+        insert.execute(&self.0).await.map(drop).context(WRITING)
+    }
+
+    async fn streams(&self) -> Result<Vec<StreamRecord>> {
+        let stream = |row: SqliteRow| StreamRecord {
+            id: StreamId(row.get("id")),
+            tenant: TenantId(row.get("tenant")),
+            name: row.get("name"),
+            location: row.get("location"),
+            contract: contract_of(&row),
+        };
+        let select =
+            query("select * from streams join contracts using (revision, tenant) where name is not null order by id");
+        select.map(stream).fetch_all(&self.0).await.context(READING)
+    }
+
+    async fn apply(
+        &self,
+        tenant: TenantId,
+        contracts: &[(ContractRecord, Vec<StreamClaim>)],
+    ) -> Result<Vec<StreamRecord>> {
+        self.try_apply(tenant, contracts).await.context(WRITING)
+    }
+
+    async fn revisions(&self, tenant: TenantId, contract_id: &str) -> Result<Vec<ContractRecord>> {
+        let select = query("select * from contracts where tenant = $1 and contract_id = $2 order by revision");
+        select.bind(tenant.0).bind(contract_id).map(|row| contract_of(&row)).fetch_all(&self.0).await.context(READING)
+    }
+
+    async fn delete_stream(&self, stream: StreamId) -> Result<()> {
+        query("update streams set name = null where id = $1")
+            .bind(stream.0)
+            .execute(&self.0)
+            .await
+            .map(drop)
+            .context(WRITING)
+    }
+
+    async fn close(&self) {
+        self.0.close().await;
+    }
+}

@@ -1,0 +1,61 @@
+//! The data folder: its layout, its format and its lock.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use weir_core::{Context, Error, ErrorKind, Result};
+
+use crate::disk::{Disk, LocalDisk};
+
+const FORMAT: u32 = 1;
+
+/// Held for as long as this process may write to the folder.
+#[derive(Debug)]
+pub struct DataFolder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl DataFolder {
+    pub fn lock(path: &Path) -> Result<Self> {
+        let cannot = format!("cannot use the data folder {}", path.display());
+        DirBuilder::new().recursive(true).mode(0o700).create(path).or_invalid(&cannot)?;
+        let path = path.canonicalize().or_invalid(&cannot)?;
+        let lock = File::create(path.join("lock")).or_invalid(&cannot)?;
+        if let Err(error) = lock.try_lock() {
+            return match error {
+                TryLockError::WouldBlock => {
+                    Err(Error::new(ErrorKind::Conflict, format!("{cannot}: another Weir has locked it"))
+                        .hint("stop that one, or choose another folder with --data"))
+                }
+                TryLockError::Error(cause) => Err(cause).or_invalid(&cannot),
+            };
+        }
+        let folder = Self { path, _lock: lock };
+        match fs::read_to_string(folder.path.join("FORMAT")) {
+            Ok(text) => crate::check_format("the data folder", text.trim().parse().unwrap_or(0), FORMAT)?,
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => folder.initialise().or_invalid(&cannot)?,
+            Err(error) => return Err(error).or_invalid(&cannot),
+        }
+        Ok(folder)
+    }
+
+    fn initialise(&self) -> std::io::Result<()> {
+        // The default folder lies in a project that is kept in git, and holds a token.
+        if self.path.ends_with(".weir") {
+            fs::write(self.path.join(".gitignore"), "*\n")?;
+        }
+        let disk: &dyn Disk = &LocalDisk;
+        disk.replace(&self.path.join("FORMAT"), format!("{FORMAT}\n").as_bytes())?;
+        self.path.parent().map_or(Ok(()), |parent| disk.sync_dir(parent))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn catalog(&self) -> PathBuf {
+        self.path.join("catalog.sqlite")
+    }
+}

@@ -1,0 +1,73 @@
+//! Data files in Parquet.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, SchemaRef};
+use bytes::Bytes;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
+use weir_core::{Context, ErrorKind, Result};
+
+use super::DataFile;
+use crate::log::Lane;
+
+const WRITING: &str = "writing a table file";
+const ROW_GROUP_ROWS: usize = 256 << 10;
+
+pub struct FileWriter {
+    lane: Lane,
+    writer: ArrowWriter<Vec<u8>>,
+    rows: u64,
+}
+
+impl FileWriter {
+    pub fn new(lane: Lane, schema: SchemaRef) -> Result<Self> {
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
+        for field in schema.fields() {
+            let column = || ColumnPath::new(vec![field.name().clone()]);
+            // These count up by one, which as differences takes next to no room.
+            if ["_offset", "_arrival"].contains(&field.name().as_str()) {
+                properties = properties
+                    .set_column_dictionary_enabled(column(), false)
+                    .set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
+            }
+            // Nobody looks rows up by Weir's own text columns, and their bounds cost a comparison a row.
+            if field.name().starts_with('_') && matches!(field.data_type(), DataType::Utf8View | DataType::Binary) {
+                properties = properties.set_column_statistics_enabled(column(), EnabledStatistics::None);
+            }
+        }
+        Ok(Self {
+            lane,
+            writer: ArrowWriter::try_new(Vec::new(), schema, Some(properties.build())).context(WRITING)?,
+            rows: 0,
+        })
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.rows += batch.num_rows() as u64;
+        self.writer.write(batch).context(WRITING)
+    }
+
+    /// Only records lie at the top of the folder: Delta tools leave names that start with `_` alone.
+    pub fn finish(self) -> Result<(DataFile, Bytes)> {
+        let bytes = Bytes::from(self.writer.into_inner().context(WRITING)?);
+        let folder = match self.lane {
+            Lane::Records => "",
+            Lane::Quarantine => "_weir/quarantine/",
+            Lane::Receipts => "_weir/receipts/",
+        };
+        let name = format!("{folder}part-{}.parquet", uuid::Uuid::new_v4().simple());
+        Ok((DataFile { name, rows: self.rows, bytes: bytes.len() as u64, checksum: crc32fast::hash(&bytes) }, bytes))
+    }
+}
+
+pub fn read_file(bytes: Bytes) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+    const READING: &str = "reading a table file";
+    let reader =
+        ParquetRecordBatchReaderBuilder::try_new(bytes).and_then(|builder| builder.with_batch_size(8192).build());
+    Ok(reader.or_kind(ErrorKind::Damaged, READING)?.map(|batch| batch.or_kind(ErrorKind::Damaged, READING)))
+}

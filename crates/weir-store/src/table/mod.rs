@@ -1,0 +1,119 @@
+//! Tables: Parquet files in an object store.
+//!
+//! A stream's manifest names the files of all its lanes, so one write commits a flush. The Delta log is published
+//! from the manifest, over the same files, for readers outside Weir.
+
+mod delta;
+mod files;
+mod layout;
+mod manifest;
+mod synced_store;
+
+use std::path::Path as LocalPath;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{ObjectStore, ObjectStoreExt};
+use url::Url;
+use weir_core::{Context, Error, ErrorKind, Result};
+
+pub use self::files::{FileWriter, read_file};
+pub use self::layout::{Column, Layout, stored_type};
+pub use self::manifest::{DataFile, LaneState, Live, Manifest, Stretch};
+use self::synced_store::SyncedStore;
+use crate::disk::Disk;
+
+const MANIFEST: &str = "_weir/manifest.json";
+
+/// The place that holds every stream's files.
+#[derive(Debug, Clone)]
+pub struct TableStorage {
+    /// Takes the whole paths of `url`, as Delta Lake needs.
+    rooted: Arc<dyn ObjectStore>,
+    url: Url,
+    /// Takes paths below `url`.
+    pub store: Arc<dyn ObjectStore>,
+}
+
+impl TableStorage {
+    pub fn new(rooted: Arc<dyn ObjectStore>, url: Url) -> Result<Self> {
+        let prefix = Path::from_url_path(url.path()).or_invalid(format_args!("cannot keep tables in {url}"))?;
+        Ok(Self { store: Arc::new(PrefixStore::new(rooted.clone(), prefix)), rooted, url })
+    }
+
+    pub fn local(disk: Arc<dyn Disk>, folder: &LocalPath) -> Result<Self> {
+        let url =
+            Url::from_directory_path(folder).map_err(|()| Error::internal("the data folder's path is not absolute"))?;
+        Self::new(Arc::new(SyncedStore::new(disk)), url)
+    }
+
+    pub fn table(&self, location: &str) -> Table {
+        Table { storage: self.clone(), location: location.to_owned() }
+    }
+}
+
+/// One stream's folder.
+#[derive(Debug, Clone)]
+pub struct Table {
+    storage: TableStorage,
+    location: String,
+}
+
+impl Table {
+    pub fn location(&self) -> &str {
+        &self.location
+    }
+
+    /// Where a file of this table is in `TableStorage::store`.
+    pub fn path(&self, name: &str) -> Path {
+        Path::from(format!("{}/{name}", self.location))
+    }
+
+    pub async fn put(&self, name: &str, bytes: Bytes) -> Result<()> {
+        let path = self.path(name);
+        self.storage.store.put(&path, bytes.into()).await.map(drop).context(format_args!("writing {path}"))
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<Bytes>> {
+        let path = self.path(name);
+        match async { self.storage.store.get(&path).await?.bytes().await }.await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            outcome => outcome.map(Some).context(format_args!("reading {path}")),
+        }
+    }
+
+    /// A data file's bytes, checked against the manifest's record of them.
+    pub async fn get_file(&self, file: &DataFile) -> Result<Bytes> {
+        let damaged = |how| Error::new(ErrorKind::Damaged, format!("the table file {} {how}", self.path(&file.name)));
+        let bytes = self.get(&file.name).await?.ok_or_else(|| damaged("is missing"))?;
+        if crc32fast::hash(&bytes) == file.checksum { Ok(bytes) } else { Err(damaged("fails its checksum")) }
+    }
+
+    /// The names of all files, the Delta log's included.
+    pub async fn list(&self) -> Result<Vec<String>> {
+        let folder = Path::from(self.location.as_str());
+        let names = self
+            .storage
+            .store
+            .list(Some(&folder))
+            .map_ok(|it| it.location.as_ref()[folder.as_ref().len() + 1..].to_owned());
+        names.try_collect().await.context(format_args!("listing {folder}"))
+    }
+
+    pub async fn remove(&self, name: &str) -> Result<()> {
+        self.storage.store.delete(&self.path(name)).await.context(format_args!("removing {}", self.path(name)))
+    }
+
+    pub async fn manifest(&self) -> Result<Option<Manifest>> {
+        let bytes = self.get(MANIFEST).await?;
+        bytes.map(|bytes| Manifest::decode(&bytes).map_err(|error| error.within(self.path(MANIFEST)))).transpose()
+    }
+
+    /// The commit point of a flush, a compaction or a new generation.
+    pub async fn commit(&self, manifest: &Manifest) -> Result<()> {
+        self.put(MANIFEST, manifest.encode()?.into()).await
+    }
+}

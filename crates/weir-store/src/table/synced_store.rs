@@ -1,0 +1,101 @@
+//! Local files as an object store whose writes are durable. `LocalFileSystem` alone never syncs.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::*;
+
+use crate::disk::Disk;
+
+#[derive(Debug, Clone)]
+pub(super) struct SyncedStore {
+    disk: Arc<dyn Disk>,
+    reader: LocalFileSystem,
+}
+
+impl SyncedStore {
+    pub fn new(disk: Arc<dyn Disk>) -> Self {
+        Self { disk, reader: LocalFileSystem::new() }
+    }
+
+    async fn change(
+        &self,
+        location: &Path,
+        change: impl FnOnce(&dyn Disk, &std::path::Path) -> std::io::Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (disk, path) = (self.disk.clone(), self.reader.path_to_filesystem(location)?);
+        tokio::task::spawn_blocking(move || change(&*disk, &path)).await?.map_err(|cause| match cause.kind() {
+            std::io::ErrorKind::AlreadyExists => {
+                Error::AlreadyExists { path: location.to_string(), source: cause.into() }
+            }
+            _ => Error::Generic { store: "local disk", source: cause.into() },
+        })
+    }
+
+    fn unsupported(operation: &str) -> Error {
+        Error::NotImplemented { operation: operation.to_owned(), implementer: "Weir's table storage".to_owned() }
+    }
+}
+
+impl fmt::Display for SyncedStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("local disk")
+    }
+}
+
+#[async_trait]
+impl ObjectStore for SyncedStore {
+    async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        let write = move |disk: &dyn Disk, path: &std::path::Path| match options.mode {
+            // The data folder's lock leaves one writer, so looking first is enough.
+            PutMode::Create if path.exists() => Err(std::io::ErrorKind::AlreadyExists.into()),
+            PutMode::Update(_) => Err(std::io::ErrorKind::Unsupported.into()),
+            _ => disk.replace(path, &Bytes::from(payload)),
+        };
+        self.change(location, write).await.map(|()| PutResult { e_tag: None, version: None })
+    }
+
+    async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+        Err(Self::unsupported("multipart upload"))
+    }
+
+    async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
+        self.reader.get_opts(location, options).await
+    }
+
+    async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.reader.get_ranges(location, ranges).await
+    }
+
+    fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+        let store = self.clone();
+        let delete = move |location: Path| {
+            let store = store.clone();
+            async move { store.change(&location, |disk, path| disk.remove(path)).await.map(|()| location) }
+        };
+        locations.and_then(delete).boxed()
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.reader.list(prefix)
+    }
+
+    fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.reader.list_with_offset(prefix, offset)
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.reader.list_with_delimiter(prefix).await
+    }
+
+    async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> Result<()> {
+        Err(Self::unsupported("copy"))
+    }
+}
