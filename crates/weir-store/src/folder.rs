@@ -43,7 +43,7 @@ impl DataFolder {
 
     fn initialise(&self) -> std::io::Result<()> {
         // The default folder lies in a project that is kept in git, and holds a token.
-        if self.path.ends_with(".weir") {
+        if self.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(".weir")) {
             fs::write(self.path.join(".gitignore"), "*\n")?;
         }
         let disk: &dyn Disk = &LocalDisk;

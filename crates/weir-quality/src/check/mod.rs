@@ -28,8 +28,10 @@ use crate::{Gate, Referenced, reference_hashes};
 /// A file or table that can be read, more than once if need be.
 pub struct DataInput {
     pub name: String,
-    pub open: Box<dyn Fn(&Decoder) -> Result<Source> + Send + Sync>,
+    pub open: Box<Open>,
 }
+
+type Open = dyn Fn(&Decoder) -> Result<Source> + Send + Sync;
 
 /// A schema object and its data.
 pub struct Dataset {

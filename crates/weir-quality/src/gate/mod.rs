@@ -177,7 +177,7 @@ impl Gate {
         if !hit.is_empty() && !decoded.faults.is_empty() {
             // What could not be read is null in the batch, and has been reported once already.
             let counts_nulls = matches!(&rule.test, Test::Values(_, predicate) if predicate.counts_nulls());
-            hit.retain(|row| !faults.covers(None, row) && !(counts_nulls && faults.covers(path, row)));
+            hit.retain(|row| !(faults.covers(None, row) || (counts_nulls && faults.covers(path, row))));
         }
         Ok(Some(hit))
     }

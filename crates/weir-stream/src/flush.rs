@@ -1,0 +1,123 @@
+//! Moves a stream's tail to files.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::{max, min};
+use arrow::datatypes::TimestampMicrosecondType;
+use weir_core::{Lsn, Result};
+use weir_store::log::Lane;
+use weir_store::table::{FileWriter, Live, Manifest, Stretch, Table};
+
+use crate::shape::Shape;
+use crate::stream::Writer;
+use crate::tail::spanning;
+use crate::{Snapshot, Stream, compute};
+
+impl Stream {
+    pub(crate) async fn flush(&self) -> Result<()> {
+        let _maintenance = self.maintenance.lock().await;
+        let lsn = {
+            let mut writer = self.writer.lock().await;
+            if writer.indexes.is_empty() {
+                return Ok(());
+            }
+            self.freeze(&mut writer)
+        };
+        self.write_tail(lsn).await?;
+        self.thaw(&mut *self.writer.lock().await);
+        Ok(())
+    }
+
+    /// Sets apart all commits so far, and says which is the last.
+    pub(crate) fn freeze(&self, writer: &mut Writer) -> Lsn {
+        writer.indexes.iter_mut().for_each(|index| index.freeze());
+        let lsn = *self.appended.borrow();
+        self.state.lock().tail.frozen = lsn;
+        lsn
+    }
+
+    pub(crate) fn thaw(&self, writer: &mut Writer) {
+        let manifest = self.state.lock().manifest.clone();
+        writer.indexes.iter_mut().zip(&manifest.lanes).for_each(|(index, lane)| index.thaw(&lane.stretches));
+    }
+
+    pub(crate) async fn write_tail(&self, through: Lsn) -> Result<()> {
+        self.shared.log.wait(through).await?;
+        let snapshot = self.state.lock().snapshot(&self.table, through);
+        if snapshot.tail.is_empty() {
+            return Ok(());
+        }
+        let mut manifest = snapshot.manifest_without_files();
+        for lane in Lane::ALL {
+            let state = &mut manifest.lanes[lane as usize];
+            (state.stretches, state.dead) = (snapshot.stretches(lane).to_vec(), snapshot.dead(lane).into_owned());
+            if let Some((first, last)) = snapshot.parts(lane).next().zip(snapshot.parts(lane).last()) {
+                let batches: Vec<_> = snapshot.parts(lane).map(|part| Ok(part.rows.clone())).collect();
+                let offsets = spanning(&first.offsets, &last.offsets);
+                state
+                    .stretches
+                    .push(write_stretch(&self.table, &snapshot.shape, lane, offsets, batches.into_iter()).await?);
+            }
+        }
+        self.table.commit(&manifest).await?;
+
+        // A reader sees the old manifest with the whole tail, or the new one with the rest.
+        let mut state = self.state.lock();
+        let before = state.tail.bytes;
+        state.tail.drop_through(through);
+        state.manifest = Arc::new(manifest);
+        self.shared.tail_changed(before, state.tail.bytes);
+        Ok(())
+    }
+}
+
+impl Snapshot {
+    /// The manifest as it would be with the tail in it, but for its lanes.
+    pub(crate) fn manifest_without_files(&self) -> Manifest {
+        let (stored, headers) = (&self.manifest, self.tail.iter().map(|entry| &entry.commit.header));
+        Manifest {
+            layout: stored.layout.clone(),
+            lsn: self.tail.last().map_or(stored.lsn, |entry| entry.lsn),
+            counts: self.counts(),
+            arrival: headers.clone().map(|header| header.arrival).fold(stored.arrival, i64::max),
+            folds: stored
+                .folds
+                .iter()
+                .chain(headers.flat_map(|header| &header.folds))
+                .map(|(series, time)| (*series, *time))
+                .collect(),
+            undeclared: self.undeclared(),
+            lanes: Default::default(),
+        }
+    }
+}
+
+/// Writes rows, which have their logical names, as one file.
+pub(crate) async fn write_stretch(
+    table: &Table,
+    shape: &Shape,
+    lane: Lane,
+    offsets: Vec<Range<u64>>,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+) -> Result<Stretch> {
+    let time = shape.layout.time.filter(|_| lane == Lane::Records).and_then(|id| shape.layout.column(id));
+    let mut times: Option<(i64, i64)> = None;
+    let (history, bytes) = compute(true, || {
+        let mut writer = FileWriter::new(lane, shape.stored(lane).clone())?;
+        for batch in batches {
+            let batch = batch?;
+            let column = time
+                .and_then(|time| batch.column_by_name(&time.name))
+                .map(|it| it.as_primitive::<TimestampMicrosecondType>());
+            if let Some((first, last)) = column.and_then(|column| min(column).zip(max(column))) {
+                times = Some(times.map_or((first, last), |(least, most)| (least.min(first), most.max(last))));
+            }
+            writer.write(&shape.to_stored(lane, &batch)?)?;
+        }
+        writer.finish()
+    })?;
+    table.put(&history.name, bytes).await?;
+    Ok(Stretch { offsets, times, history, live: Live::All })
+}

@@ -1,0 +1,41 @@
+//! Streams: the one path from the gate to a commit, and the one reader over tables and log.
+//!
+//! A stream is its manifest, which says what the files hold, plus a tail of later commits kept in memory.
+//! Locks are taken in this order: `maintenance`, `writer`, `state`.
+
+mod columns;
+mod flush;
+mod index;
+mod layout;
+mod migrate;
+mod push;
+mod quarantine;
+mod read;
+mod references;
+mod replay;
+mod retract;
+mod shape;
+mod snapshot;
+mod stream;
+mod streams;
+mod tail;
+mod tidy;
+mod transaction;
+mod trial;
+mod upkeep;
+mod view;
+
+pub use push::{Cause, Push, Receipt, Rejection};
+pub use read::Cursor;
+pub use replay::{Replay, Replayed};
+pub use retract::{Retract, Retracted};
+pub use snapshot::Snapshot;
+pub use stream::{Definition, Stream};
+pub use streams::{StreamOptions, Streams};
+pub use trial::Trial;
+pub use view::View;
+
+/// Lets other tasks move to another thread while this one computes. A small job is quicker than the move.
+fn compute<T>(is_large: bool, job: impl FnOnce() -> T) -> T {
+    if is_large { tokio::task::block_in_place(job) } else { job() }
+}

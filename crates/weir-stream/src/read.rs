@@ -1,0 +1,113 @@
+//! The one reader: any range of offsets, from files and then from the tail. No reader holds the log back.
+
+use std::fmt;
+use std::ops::Range;
+use std::str::FromStr;
+
+use arrow::array::RecordBatch;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use weir_core::{Error, Position, Result};
+use weir_store::log::Lane;
+use weir_store::table::{DataFile, read_file};
+
+use crate::Snapshot;
+use crate::columns::{OP, keep, positions, repeated};
+
+/// The next offset to read in each partition, written `12` or `12,0,7,3`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Cursor(pub(crate) Vec<u64>);
+
+impl Cursor {
+    pub fn pass(&mut self, position: Position) {
+        self.0[usize::from(position.partition())] = position.offset() + 1;
+    }
+
+    /// About `rows` changes earlier, spread over the partitions.
+    pub fn back(&self, rows: u64) -> Self {
+        Self(self.0.iter().map(|offset| offset.saturating_sub(rows.div_ceil(self.0.len() as u64))).collect())
+    }
+
+    /// Checked against the stream's end. A lone 0 is the start of every partition.
+    pub fn within(self, end: &Self) -> Result<Self> {
+        let cursor = if self.0 == [0] { Self(vec![0; end.0.len()]) } else { self };
+        if cursor.0.len() != end.0.len() || cursor.0.iter().zip(&end.0).any(|(offset, end)| offset > end) {
+            return Err(Error::invalid(format!("`{cursor}` is not a place in this stream, which ends at `{end}`")));
+        }
+        Ok(cursor)
+    }
+
+    fn wants(&self, offsets: &[Range<u64>]) -> bool {
+        offsets.iter().zip(&self.0).any(|(offsets, from)| offsets.end > *from)
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(u64::to_string).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let offsets = text.split(',').map(|offset| offset.trim().parse()).collect::<Result<_, _>>();
+        offsets
+            .map(Self)
+            .map_err(|_| Error::invalid("an offset is a number, or one for each partition with commas between"))
+    }
+}
+
+impl Snapshot {
+    /// Every change from `from` on, in the order it was made, as `history.NAME` shows it, with each row's position.
+    pub fn changes(&self, from: &Cursor) -> BoxStream<'static, Result<(RecordBatch, Vec<Position>)>> {
+        let shown: Vec<_> = (0..self.shape.shown(Lane::Records, true)).collect();
+        let show = move |batch: RecordBatch| {
+            let (schema, mut columns, rows) = batch.project(&shown)?.into_parts();
+            let op = &mut columns[schema.index_of(OP)?];
+            *op =
+                arrow::compute::kernels::zip::zip(&arrow::compute::is_null(op)?, &repeated(Some("insert"), rows), op)?;
+            Ok((RecordBatch::try_new(schema, columns)?, positions(&batch)))
+        };
+        let failed = |error: arrow::error::ArrowError| Error::internal(format!("reading changes: {error}"));
+        self.read(Lane::Records, from).map(move |batch| show(batch?).map_err(failed)).boxed()
+    }
+
+    /// A lane's rows from `from` on, with every column.
+    pub(crate) fn read(&self, lane: Lane, from: &Cursor) -> BoxStream<'static, Result<RecordBatch>> {
+        let files: Vec<_> =
+            self.stretches(lane).iter().filter(|it| from.wants(&it.offsets)).map(|it| it.history.clone()).collect();
+        let recent: Vec<_> =
+            self.parts(lane).filter(|part| from.wants(&part.offsets)).map(|part| part.rows.clone()).collect();
+        let (snapshot, shape, from) = (Snapshot { tail: Vec::new(), ..self.clone() }, self.shape.clone(), from.clone());
+        let open = move |file: DataFile| {
+            let snapshot = snapshot.clone();
+            async move { snapshot.open(lane, &file).await.map(stream::iter) }
+        };
+        let is_wanted = move |position: Position| position.offset() >= from.0[usize::from(position.partition())];
+        (stream::iter(files).then(open).try_flatten())
+            .chain(stream::iter(recent).map(move |rows| shape.filled(lane, &rows)))
+            .map(move |batch| batch.and_then(|batch| keep(&batch, positions(&batch).into_iter().map(&is_wanted))))
+            .try_filter(|batch| std::future::ready(batch.num_rows() > 0))
+            .boxed()
+    }
+
+    /// The rows of the lane's current view, oldest first, with every column.
+    pub(crate) fn read_alive(&self, lane: Lane, from: Option<&Cursor>) -> BoxStream<'static, Result<RecordBatch>> {
+        let (start, dead) = (Cursor(vec![0; self.ends(lane).len()]), self.dead(lane).into_owned());
+        let alive =
+            move |batch: RecordBatch| keep(&batch, positions(&batch).into_iter().map(|it| !dead.contains(it.0)));
+        self.read(lane, from.unwrap_or(&start)).map(move |batch| alive(batch?)).boxed()
+    }
+
+    /// One file's rows, with every column.
+    pub(crate) async fn open(
+        &self,
+        lane: Lane,
+        file: &DataFile,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        let shape = self.shape.clone();
+        Ok(read_file(self.table.get_file(file).await?)?.map(move |batch| shape.to_logical(lane, &batch?)))
+    }
+}

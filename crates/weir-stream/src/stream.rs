@@ -1,0 +1,193 @@
+//! One stream: its state, its writer, and the contract that it follows.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use weir_contract::Contract;
+use weir_core::{Error, ErrorKind, Lsn, Result, StreamId};
+use weir_quality::{Folds, Gate};
+use weir_store::log::Lane;
+use weir_store::table::{Manifest, Table};
+
+use crate::index::Index;
+use crate::references::ReferenceCache;
+use crate::shape::Shape;
+use crate::streams::Shared;
+use crate::tail::{Entry, Tail};
+use crate::{Cursor, Snapshot, layout};
+
+#[derive(Debug)]
+pub struct Definition {
+    pub id: StreamId,
+    pub location: String,
+    pub contract: Arc<Contract>,
+    pub gate: Arc<Gate>,
+}
+
+pub struct Stream {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) table: Table,
+    pub(crate) state: Mutex<State>,
+    /// The owner of all the stream's partitions: keys are checked and commits are ordered under this lock.
+    pub(crate) writer: tokio::sync::Mutex<Writer>,
+    /// Held by whoever is about to commit a new manifest.
+    pub(crate) maintenance: tokio::sync::Mutex<crate::tidy::Tidiness>,
+    /// The latest commit, durable or not.
+    pub(crate) appended: watch::Sender<Lsn>,
+    pub(crate) references: ReferenceCache,
+}
+
+pub(crate) struct State {
+    pub definition: Arc<Definition>,
+    pub shape: Arc<Shape>,
+    pub manifest: Arc<Manifest>,
+    pub tail: Tail,
+}
+
+/// Ahead of every snapshot: it counts commits that are not durable yet.
+#[derive(Default)]
+pub(crate) struct Writer {
+    /// By lane. Empty while the stream takes no writes: before it follows its contract, and once it is deleted.
+    pub indexes: Vec<Index>,
+    pub arrival: i64,
+    pub folds: Folds,
+    pub undeclared: BTreeSet<String>,
+}
+
+impl State {
+    /// Reads the stream's manifest, or writes its first.
+    pub async fn load(definition: Arc<Definition>, table: &Table) -> Result<Self> {
+        let manifest = match table.manifest().await? {
+            Some(manifest) => manifest,
+            None if table.list().await?.is_empty() => {
+                let manifest = Manifest {
+                    layout: layout::derive(&definition.gate, None, &BTreeSet::new())?,
+                    ..Manifest::default()
+                };
+                table.commit(&manifest).await.map(|()| manifest)?
+            }
+            None => {
+                return Err(Error::new(ErrorKind::Damaged, format!("{} has files but no manifest", table.location())));
+            }
+        };
+        Ok(Self {
+            definition,
+            shape: Arc::new(Shape::new(manifest.layout.clone())),
+            manifest: Arc::new(manifest),
+            tail: Tail::default(),
+        })
+    }
+
+    pub fn snapshot(&self, table: &Table, through: Lsn) -> Snapshot {
+        Snapshot {
+            definition: self.definition.clone(),
+            table: table.clone(),
+            shape: self.shape.clone(),
+            manifest: self.manifest.clone(),
+            tail: self.tail.entries.iter().take_while(|entry| entry.lsn <= through).cloned().collect(),
+        }
+    }
+}
+
+impl Stream {
+    pub(crate) async fn start(shared: Arc<Shared>, table: Table, state: State) -> Result<Arc<Self>> {
+        shared.tail_changed(0, state.tail.bytes);
+        let definition = state.definition.clone();
+        let stream = Arc::new(Self {
+            appended: watch::Sender::new(state.tail.entries.back().map_or(Lsn(0), |entry| entry.lsn)),
+            shared,
+            table,
+            state: Mutex::new(state),
+            writer: Default::default(),
+            maintenance: Default::default(),
+            references: Default::default(),
+        });
+        stream.follow(definition).await.map(|()| stream)
+    }
+
+    pub fn definition(&self) -> Arc<Definition> {
+        self.state.lock().definition.clone()
+    }
+
+    /// Holds every record that has been acknowledged.
+    pub fn snapshot(&self) -> Snapshot {
+        let durable = self.shared.log.durable();
+        self.state.lock().snapshot(&self.table, durable)
+    }
+
+    /// Refuses a contract that the stream could not follow.
+    pub fn could_follow(&self, gate: &Gate) -> Result<()> {
+        layout::derive(gate, Some(&self.state.lock().shape.layout), &BTreeSet::new()).map(drop)
+    }
+
+    /// Holds new records to another contract. Writes wait if stored rows have to be rewritten; reads do not.
+    pub async fn follow(&self, definition: Arc<Definition>) -> Result<()> {
+        let _maintenance = self.maintenance.lock().await;
+        let mut writer = self.writer.lock().await;
+        let latest = *self.appended.borrow();
+        self.shared.log.wait(latest).await?;
+        let before = self.snapshot();
+        let layout = layout::derive(&definition.gate, Some(&before.shape.layout), &before.undeclared())?;
+        let mut changed = None;
+        if layout != before.shape.layout {
+            // The log holds rows in the old layout, so they go to files first.
+            let lsn = self.freeze(&mut writer);
+            self.write_tail(lsn).await?;
+            self.thaw(&mut writer);
+            let manifest = self.snapshot().migrated(layout, &definition.gate).await?;
+            self.table.commit(&manifest).await.inspect_err(|_| writer.indexes.clear())?;
+            changed = Some(manifest);
+        }
+        {
+            let mut state = self.state.lock();
+            state.definition = definition;
+            if let Some(manifest) = changed {
+                (state.shape, state.manifest) = (Arc::new(Shape::new(manifest.layout.clone())), Arc::new(manifest));
+            }
+        }
+        let snapshot = self.snapshot();
+        *writer = Writer::default();
+        let index = |lane| Index::new(lane, &snapshot, self.shared.disk.clone(), &self.index_folder());
+        let indexes =
+            crate::compute(!snapshot.tail.is_empty(), || Lane::ALL.into_iter().map(index).collect::<Result<_>>())?;
+        let Manifest { arrival, folds, undeclared, .. } = snapshot.manifest_without_files();
+        *writer = Writer { indexes, arrival, folds, undeclared };
+        self.appended.send_modify(|_| {});
+        Ok(())
+    }
+
+    pub(crate) fn index_folder(&self) -> PathBuf {
+        self.shared.index_folder.join(self.definition().id.to_string())
+    }
+
+    /// Returns a snapshot once the stream has a durable change at or past `cursor`. `None` if it is deleted.
+    pub async fn wait_past(&self, cursor: &Cursor) -> Result<Option<Snapshot>> {
+        let mut appended = self.appended.subscribe();
+        loop {
+            let lsn = *appended.borrow_and_update();
+            self.shared.log.wait(lsn).await?;
+            let snapshot = self.snapshot();
+            if snapshot.end() != *cursor {
+                return Ok(Some(snapshot));
+            }
+            if !self.shared.is_open(snapshot.definition.id) || appended.changed().await.is_err() {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Appends to the log and the tail as one step, so that the log is never trimmed past a commit that the tail lacks.
+    pub(crate) fn append(&self, commit: weir_store::log::Commit) -> Result<Lsn> {
+        let mut state = self.state.lock();
+        let lsn = self.shared.log.append(&commit)?;
+        let State { tail, shape, .. } = &mut *state;
+        let before = tail.bytes;
+        tail.push(Entry::new(lsn, commit), self.shared.log.durable(), shape);
+        self.shared.tail_changed(before, tail.bytes);
+        self.appended.send_replace(lsn);
+        Ok(lsn)
+    }
+}

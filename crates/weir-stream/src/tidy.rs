@@ -1,0 +1,144 @@
+//! Keeps a stream's files few and current, publishes them as a Delta table, and removes those no longer needed.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use weir_core::{Context, Result};
+use weir_store::log::Lane;
+use weir_store::table::{Live, Manifest, Stretch};
+
+use crate::columns::{keep, positions};
+use crate::flush::write_stretch;
+use crate::tail::spanning;
+use crate::{Snapshot, Stream};
+
+/// Files of about one size are merged this many at a time, so that a row is rewritten only a few times.
+const MERGE_WIDTH: usize = 8;
+const LARGE_ROWS: u64 = 128 << 10;
+const LARGE_BYTES: u64 = 8 << 20;
+
+#[derive(Default)]
+pub(crate) struct Tidiness {
+    /// The manifest that was last tidied.
+    done: Weak<Manifest>,
+    at: Option<Instant>,
+    /// Files that no manifest names, and since when.
+    unused: HashMap<String, Instant>,
+    has_runs: bool,
+}
+
+impl Stream {
+    pub(crate) async fn tidy(&self, at_once: bool) -> Result<()> {
+        let mut tidiness = self.maintenance.lock().await;
+        let (options, definition, manifest) =
+            (&self.shared.options, self.definition(), self.state.lock().manifest.clone());
+        let is_changed = !Weak::ptr_eq(&tidiness.done, &Arc::downgrade(&manifest));
+        let has_chores = !tidiness.unused.is_empty() || tidiness.has_runs;
+        let pause = if is_changed { options.flush_every / 2 } else { options.keep_old_files / 6 };
+        let is_due = (is_changed || has_chores) && (at_once || tidiness.at.is_none_or(|at| at.elapsed() >= pause));
+        if !is_due || !self.shared.is_open(definition.id) {
+            return Ok(());
+        }
+        tidiness.at = Some(Instant::now());
+
+        let snapshot = Snapshot { tail: Vec::new(), ..self.snapshot() };
+        let mut tidied = Manifest::clone(&manifest);
+        for lane in Lane::ALL {
+            tidied.lanes[lane as usize].stretches = snapshot.tidied(lane).await?;
+        }
+        if tidied.lanes.iter().zip(&manifest.lanes).any(|(new, old)| new.stretches != old.stretches) {
+            self.table.commit(&tidied).await?;
+            let mut writer = self.writer.lock().await;
+            writer.indexes.iter_mut().zip(&tidied.lanes).for_each(|(index, lane)| index.follow(&lane.stretches));
+            self.state.lock().manifest = Arc::new(tidied);
+        }
+
+        let manifest = self.state.lock().manifest.clone();
+        let shown: Vec<_> = (0..snapshot.shape.shown(Lane::Records, false)).collect();
+        let schema = snapshot.shape.stored(Lane::Records).project(&shown).context("publishing a table")?;
+        let files: Vec<_> =
+            manifest.lanes[Lane::Records as usize].stretches.iter().filter_map(Stretch::live_file).collect();
+        self.table.publish(&schema, &files).await?;
+        self.vacuum(&manifest, &mut tidiness).await?;
+        tidiness.done = Arc::downgrade(&manifest);
+        Ok(())
+    }
+
+    /// Also clears away files that a crash left before their manifest was written.
+    async fn vacuum(&self, manifest: &Manifest, tidiness: &mut Tidiness) -> Result<()> {
+        let used: HashSet<_> = manifest.files().map(|file| file.name.as_str()).collect();
+        let is_data = |name: &String| name.rsplit('/').next().is_some_and(|name| name.starts_with("part-"));
+        let mut unused = HashMap::new();
+        for name in self.table.list().await?.into_iter().filter(|name| is_data(name) && !used.contains(name.as_str())) {
+            match tidiness.unused.get(&name).copied().unwrap_or_else(Instant::now) {
+                since if since.elapsed() >= self.shared.options.keep_old_files => self.table.remove(&name).await?,
+                since => _ = unused.insert(name, since),
+            }
+        }
+        tidiness.unused = unused;
+
+        let mut writer = self.writer.lock().await;
+        let wanted: HashSet<_> = writer.indexes.iter_mut().flat_map(|index| index.shed_runs()).collect();
+        tidiness.has_runs = self.remove_runs(|path| !wanted.contains(path))?;
+        Ok(())
+    }
+
+    /// Says whether any remain.
+    fn remove_runs(&self, is_unwanted: impl Fn(&std::path::PathBuf) -> bool) -> Result<bool> {
+        let paths = std::fs::read_dir(self.index_folder()).into_iter().flatten().flatten().map(|entry| entry.path());
+        let (unwanted, kept): (Vec<_>, Vec<_>) = paths.partition(is_unwanted);
+        unwanted.iter().try_for_each(|path| self.shared.disk.remove(path)).context("removing a key index")?;
+        Ok(!kept.is_empty())
+    }
+
+    pub(crate) async fn erase(&self) -> Result<()> {
+        let _maintenance = self.maintenance.lock().await;
+        self.writer.lock().await.indexes.clear();
+        let tail = std::mem::take(&mut self.state.lock().tail);
+        self.shared.tail_changed(tail.bytes, 0);
+        self.appended.send_modify(|_| {});
+        self.remove_runs(|_| true)?;
+        for name in self.table.list().await? {
+            self.table.remove(&name).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Snapshot {
+    /// The lane's stretches with small neighbours merged, and no dead row in a live file.
+    async fn tidied(&self, lane: Lane) -> Result<Vec<Stretch>> {
+        let (mut stretches, dead) = (self.stretches(lane).to_vec(), self.dead(lane));
+        while let Some(run) = mergeable(&stretches) {
+            let mut readers = Vec::new();
+            for stretch in &stretches[run.clone()] {
+                readers.push(self.open(lane, &stretch.history).await?);
+            }
+            let offsets = spanning(&stretches[run.start].offsets, &stretches[run.end - 1].offsets);
+            let merged = write_stretch(&self.table, &self.shape, lane, offsets, readers.into_iter().flatten()).await?;
+            stretches.splice(run, [merged]);
+        }
+        for stretch in stretches.iter_mut().filter(|stretch| stretch.needs_purge(&dead)) {
+            let Some(file) = stretch.live_file().filter(|_| stretch.alive(&dead) > 0) else {
+                stretch.live = Live::None;
+                continue;
+            };
+            let alive = |batch| keep(&batch, positions(&batch).into_iter().map(|position| !dead.contains(position.0)));
+            let batches = self.open(lane, file).await?.map(|batch| alive(batch?));
+            stretch.live =
+                Live::Some(write_stretch(&self.table, &self.shape, lane, Vec::new(), batches).await?.history);
+        }
+        Ok(stretches)
+    }
+}
+
+/// The first neighbours that are all small, and of which none is more than half of the whole.
+fn mergeable(stretches: &[Stretch]) -> Option<std::ops::Range<usize>> {
+    let is_even = |window: &[Stretch]| {
+        let files = window.iter().map(|stretch| &stretch.history);
+        let total: u64 = files.clone().map(|file| file.rows).sum();
+        files.into_iter().all(|file| file.rows < LARGE_ROWS && file.bytes < LARGE_BYTES && 2 * file.rows <= total)
+    };
+    stretches.windows(MERGE_WIDTH).position(is_even).map(|start| start..start + MERGE_WIDTH)
+}

@@ -1,0 +1,207 @@
+//! A snapshot as an SQL table: its files and its tail as one.
+
+use std::sync::Arc;
+
+use arrow::array::BooleanArray;
+use arrow::datatypes::{DataType, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ScalarValue, Statistics};
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::{TableType, ViewTable, provider_as_source};
+use datafusion::error::{DataFusionError, Result as Planned};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlanBuilder, Volatility, cast, create_udf, ident, lit};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::prelude::coalesce;
+use roaring::RoaringTreemap;
+use weir_core::Result;
+use weir_sql::{Rows, SqlEngine, TableName, Tables, condition_text, quote_name, sql_error};
+use weir_store::log::Lane;
+use weir_store::table::{DataFile, Stretch, TableStorage};
+
+use crate::Snapshot;
+use crate::columns::{OFFSET, OP, PARTITION, positions_in};
+use crate::shape::convert;
+
+/// The tables that each stream has in SQL.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    Current,
+    History,
+    Quarantine,
+    QuarantineHistory,
+}
+
+impl View {
+    pub const ALL: [Self; 4] = [Self::Current, Self::History, Self::Quarantine, Self::QuarantineHistory];
+
+    pub fn schema(self) -> Option<&'static str> {
+        match self {
+            Self::Current => None,
+            Self::History => Some("history"),
+            Self::Quarantine => Some("quarantine"),
+            Self::QuarantineHistory => Some("quarantine_history"),
+        }
+    }
+}
+
+fn storage_url() -> Planned<ObjectStoreUrl> {
+    ObjectStoreUrl::parse("weir://tables")
+}
+
+pub(crate) fn register_storage(engine: &SqlEngine, storage: &TableStorage) -> Result<()> {
+    engine.runtime().register_object_store(storage_url().map_err(sql_error)?.as_ref(), storage.store.clone());
+    Ok(())
+}
+
+impl Snapshot {
+    pub fn view(&self, view: View) -> Result<Arc<dyn TableProvider>> {
+        let lane = if matches!(view, View::Current | View::History) { Lane::Records } else { Lane::Quarantine };
+        let is_history = matches!(view, View::History | View::QuarantineHistory);
+        self.provider(lane, is_history, self.shape.shown(lane, is_history)).map_err(sql_error)
+    }
+
+    /// The lane's current rows that meet a user's condition, with every column.
+    pub(crate) async fn select(
+        &self,
+        engine: &SqlEngine,
+        lane: Lane,
+        condition: Option<&str>,
+        order: &str,
+    ) -> Result<Rows> {
+        let provider = self.provider(lane, false, self.shape.logical(lane).fields().len()).map_err(sql_error)?;
+        let (name, condition) = (&self.definition.gate.object.name, condition_text(condition.unwrap_or("true"))?);
+        engine
+            .query(&format!("select * from {} where {condition} {order}", quote_name(name)), &OneTable(name, provider))
+            .await
+    }
+
+    fn provider(&self, lane: Lane, is_history: bool, width: usize) -> Planned<Arc<dyn TableProvider>> {
+        let scan = Arc::new(LaneScan { snapshot: self.clone(), lane, is_history });
+        let mut plan = LogicalPlanBuilder::scan("stored", provider_as_source(scan), None)?;
+        if !is_history {
+            let dead = self.dead(lane);
+            let has_recent_ends = self.tail.iter().any(|entry| !entry.ended[lane as usize].is_empty());
+            if has_recent_ends || (!dead.is_empty() && self.stretches(lane).iter().any(|it| it.needs_purge(&dead))) {
+                plan = plan.filter(is_alive(dead.into_owned()))?;
+            }
+        }
+        let pairs = self.shape.logical(lane).fields().iter().zip(self.shape.stored(lane).fields()).take(width);
+        let columns = pairs.map(|(logical, stored)| match ident(stored.name()) {
+            op if logical.name() == OP && is_history => coalesce(vec![op, lit("insert")]).alias(OP),
+            same if logical == stored => same,
+            renamed if logical.data_type() == stored.data_type() => renamed.alias(logical.name()),
+            other => cast(other, logical.data_type().clone()).alias(logical.name()),
+        });
+        Ok(Arc::new(ViewTable::new(plan.project(columns)?.build()?, None)))
+    }
+}
+
+fn is_alive(dead: RoaringTreemap) -> Expr {
+    let test = move |arguments: &[ColumnarValue]| {
+        let columns = ColumnarValue::values_to_arrays(arguments)?;
+        let alive = positions_in(&columns[0], &columns[1]).map(|position| !dead.contains(position.0));
+        Ok(ColumnarValue::Array(Arc::new(BooleanArray::new(alive.collect(), None))))
+    };
+    let inputs = vec![DataType::Int32, DataType::Int64];
+    create_udf("is_current", inputs, DataType::Boolean, Volatility::Immutable, Arc::new(test))
+        .call(vec![ident(PARTITION), ident(OFFSET)])
+}
+
+struct OneTable<'a>(&'a str, Arc<dyn TableProvider>);
+
+#[async_trait]
+impl Tables for OneTable<'_> {
+    fn names(&self) -> Vec<TableName> {
+        vec![TableName { schema: None, name: self.0.to_owned() }]
+    }
+
+    async fn open(&self, _: &TableName) -> Result<Arc<dyn TableProvider>> {
+        Ok(self.1.clone())
+    }
+}
+
+/// A lane's rows under their stored names and types.
+#[derive(Debug)]
+struct LaneScan {
+    snapshot: Snapshot,
+    lane: Lane,
+    is_history: bool,
+}
+
+impl LaneScan {
+    fn files(&self, state: &dyn Session, projection: &[usize]) -> Planned<Option<Arc<dyn ExecutionPlan>>> {
+        let stretches = self.snapshot.stretches(self.lane).iter();
+        let files = stretches.filter_map(|it| Some((it, if self.is_history { &it.history } else { it.live_file()? })));
+        let (rows, files): (Vec<_>, Vec<_>) =
+            files.map(|(stretch, file)| (file.rows as usize, self.described(stretch, file))).unzip();
+        if files.is_empty() {
+            return Ok(None);
+        }
+        let (url, runtime) = (storage_url()?, state.runtime_env());
+        let footers = CachedParquetFileReaderFactory::new(
+            runtime.object_store(&url)?,
+            runtime.cache_manager.get_file_metadata_cache(),
+        );
+        let source = ParquetSource::new(self.schema())
+            .with_table_parquet_options(state.table_options().parquet.clone())
+            .with_parquet_file_reader_factory(Arc::new(footers));
+        let config = FileScanConfigBuilder::new(url, Arc::new(source))
+            .with_file_groups(FileGroup::new(files).split_files(state.config().target_partitions()))
+            .with_statistics(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Exact(rows.iter().sum())))
+            .with_projection_indices(Some(projection.to_vec()))?;
+        Ok(Some(DataSourceExec::from_data_source(config.build())))
+    }
+
+    /// With its range of times, so that a query for other times does not open it.
+    fn described(&self, stretch: &Stretch, file: &DataFile) -> PartitionedFile {
+        let layout = &self.snapshot.shape.layout;
+        let mut statistics =
+            Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Exact(file.rows as usize));
+        if let Some((column, (least, most))) =
+            layout.columns.iter().position(|it| Some(it.id) == layout.time).zip(stretch.times)
+        {
+            let bound = |micros| Precision::Exact(ScalarValue::TimestampMicrosecond(Some(micros), Some("UTC".into())));
+            statistics.column_statistics[column].min_value = bound(least);
+            statistics.column_statistics[column].max_value = bound(most);
+        }
+        PartitionedFile::new(self.snapshot.table.path(&file.name), file.bytes).with_statistics(Arc::new(statistics))
+    }
+}
+
+#[async_trait]
+impl TableProvider for LaneScan {
+    fn schema(&self) -> SchemaRef {
+        self.snapshot.shape.stored(self.lane).clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Planned<Arc<dyn ExecutionPlan>> {
+        let projection = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
+        let logical = self.snapshot.shape.logical(self.lane).project(&projection)?;
+        let stored = Arc::new(self.schema().project(&projection)?);
+        let recent = self.snapshot.parts(self.lane).map(|part| convert(&part.rows, &logical, &stored));
+        let recent = recent.collect::<Result<Vec<_>>>().map_err(|error| DataFusionError::External(Box::new(error)))?;
+        let mut inputs: Vec<_> = self.files(state, &projection)?.into_iter().collect();
+        if inputs.is_empty() || !recent.is_empty() {
+            inputs.push(MemorySourceConfig::try_new_exec(&[recent], stored, None)?);
+        }
+        UnionExec::try_new(inputs)
+    }
+}
