@@ -1,0 +1,5 @@
+//! Reports for people.
+
+mod terminal;
+
+pub use terminal::terminal_report;

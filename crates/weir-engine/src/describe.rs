@@ -1,0 +1,152 @@
+//! What a tenant has: its streams with their counts, and its contracts.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use weir_contract::{Check, Mode};
+use weir_core::{Context, Result};
+use weir_format::timestamp_type;
+use weir_sql::{TableProvider, streamed_table};
+use weir_stream::Snapshot;
+
+use crate::{Resource, Role, Session};
+
+pub(crate) const SYSTEM_TABLES: [&str; 2] = ["streams", "contracts"];
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct StreamInfo {
+    pub name: String,
+    pub id: i64,
+    pub contract: String,
+    pub version: String,
+    pub mode: String,
+    pub stage: Option<String>,
+    pub owner: Option<String>,
+    /// In the current view.
+    pub rows: u64,
+    /// Always `accepted` + `quarantined` + `duplicates`.
+    pub received: u64,
+    pub accepted: u64,
+    pub quarantined: u64,
+    pub duplicates: u64,
+    /// In quarantine now.
+    pub pending: u64,
+    /// Let in from quarantine by a replay.
+    pub released: u64,
+    pub retracted: u64,
+    /// Changes that are only in the log so far.
+    pub unflushed: u64,
+    pub generation: u32,
+    /// The Delta table, within the data folder.
+    pub location: String,
+    /// Columns that records have had and the contract lacked.
+    pub undeclared: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct StreamDetail {
+    pub name: String,
+    /// The contract that the stream follows, as it was applied.
+    pub contract: Resource,
+    /// Absent for a producer's token.
+    pub info: Option<StreamInfo>,
+    /// The streams whose rules refer to this one, and how.
+    pub dependents: Vec<String>,
+}
+
+impl StreamInfo {
+    fn of(snapshot: &Snapshot) -> Self {
+        let (definition, counts) = (&snapshot.definition, snapshot.counts());
+        let (contract, object) = (&definition.contract, &definition.gate.object);
+        Self {
+            name: object.name.clone(),
+            id: definition.id.0,
+            contract: contract.id.clone(),
+            version: contract.version.clone(),
+            mode: if object.settings.mode == Mode::Upsert { "upsert" } else { "append" }.to_owned(),
+            stage: object.settings.stage.clone(),
+            owner: contract.owner.clone(),
+            rows: snapshot.rows(),
+            received: counts.received(),
+            accepted: counts.accepted,
+            quarantined: counts.quarantined,
+            duplicates: counts.duplicates,
+            pending: snapshot.pending(),
+            released: counts.released,
+            retracted: counts.retracted,
+            unflushed: snapshot.unflushed(),
+            generation: snapshot.generation(),
+            location: format!("tables/{}", snapshot.location()),
+            undeclared: snapshot.undeclared().into_iter().collect(),
+        }
+    }
+}
+
+impl Session {
+    pub fn streams(&self) -> Result<Vec<StreamInfo>> {
+        self.require(Role::Viewer)?;
+        Ok(self.tenant.streams().iter().map(|(_, stream)| StreamInfo::of(&stream.snapshot())).collect())
+    }
+
+    pub fn stream(&self, name: &str) -> Result<StreamDetail> {
+        let (stream, may_read) = (self.tenant.stream(name)?, self.require(Role::Viewer).is_ok());
+        let (definition, mut dependents) = (stream.definition(), Vec::new());
+        for (other, dependent) in
+            self.tenant.streams().into_iter().filter(|(_, other)| may_read && !Arc::ptr_eq(other, &stream))
+        {
+            for rule in &dependent.definition().gate.object.rules {
+                if let Check::ForeignKey { to, .. } | Check::Reconcile { with: to } = &rule.check
+                    && to.named_in([&definition.gate.object]).is_ok()
+                {
+                    dependents.push(format!("{other} ({})", rule.label));
+                }
+            }
+        }
+        Ok(StreamDetail {
+            name: definition.gate.object.name.clone(),
+            contract: Resource::of(&definition.contract),
+            info: may_read.then(|| StreamInfo::of(&stream.snapshot())),
+            dependents,
+        })
+    }
+
+    pub(crate) async fn system_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
+        let typed = |names: &'static str, data_type: DataType| {
+            names.split(' ').map(move |name| Field::new(name, data_type.clone(), true))
+        };
+        let streams = self.streams()?;
+        let rows = if name == "streams" {
+            let fields = typed("name contract version mode stage owner", DataType::Utf8)
+                .chain(typed(
+                    "id rows received accepted quarantined duplicates pending released retracted",
+                    DataType::Int64,
+                ))
+                .chain(typed("unflushed generation", DataType::Int64))
+                .chain(typed("location", DataType::Utf8))
+                .chain(typed("undeclared", DataType::new_list(DataType::Utf8, true)));
+            batch(fields, &streams)?
+        } else {
+            let mut revisions = Vec::new();
+            for id in streams.iter().map(|stream| &stream.contract).collect::<BTreeSet<_>>() {
+                revisions.extend(self.engine.catalog.revisions(self.tenant.id, id).await?.into_iter().map(|it| {
+                    serde_json::json!({"id": id, "version": it.version, "file": it.file, "applied_at": it.applied_at, "text": it.text})
+                }));
+            }
+            let fields = typed("id version file", DataType::Utf8).chain(typed("applied_at", timestamp_type()));
+            batch(fields.chain(typed("text", DataType::Utf8)), &revisions)?
+        };
+        streamed_table(rows.schema(), move || Box::new(std::iter::once(Ok(rows.clone()))))
+    }
+}
+
+fn batch(fields: impl Iterator<Item = Field>, rows: &[impl Serialize]) -> Result<RecordBatch> {
+    const BUILDING: &str = "building a system table";
+    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    let mut decoder = arrow::json::ReaderBuilder::new(schema.clone()).build_decoder().context(BUILDING)?;
+    decoder.serialize(rows).context(BUILDING)?;
+    Ok(decoder.flush().context(BUILDING)?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
+}

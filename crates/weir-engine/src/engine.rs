@@ -1,0 +1,147 @@
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use weir_contract::variables::Variables;
+use weir_core::{Context, Error, ErrorKind, Result};
+use weir_quality::Compiled;
+use weir_sql::SqlEngine;
+use weir_store::DataFolder;
+use weir_store::catalog::{Catalog, ContractRecord, SqliteCatalog, StreamRecord};
+use weir_store::disk::LocalDisk;
+use weir_stream::{Definition, StreamOptions, Streams};
+
+use crate::access::Grant;
+use crate::runner::Runner;
+use crate::tenant::Tenant;
+
+pub const DEFAULT_TENANT: &str = "default";
+
+#[derive(Debug, Clone)]
+pub struct EngineOptions {
+    pub streams: StreamOptions,
+    /// Shared by all queries that run at one time.
+    pub query_memory_bytes: usize,
+    pub query_timeout: Duration,
+}
+
+pub struct Engine {
+    pub(crate) options: EngineOptions,
+    pub(crate) catalog: Box<dyn Catalog>,
+    pub(crate) streams: Arc<Streams>,
+    pub(crate) sql: SqlEngine,
+    pub(crate) runner: Runner,
+    pub(crate) tenants: RwLock<BTreeMap<String, Arc<Tenant>>>,
+    /// By the hash of the token.
+    pub(crate) grants: RwLock<HashMap<String, Grant>>,
+    stop: CancellationToken,
+    upkeep: Mutex<Option<JoinHandle<()>>>,
+    folder: DataFolder,
+}
+
+impl Engine {
+    /// Locks the data folder and recovers all that it holds.
+    pub async fn open(path: &Path, options: EngineOptions) -> Result<Arc<Self>> {
+        let folder = DataFolder::lock(path)?;
+        let catalog = SqliteCatalog::open(&folder.catalog()).await?;
+        let mut tenants = catalog.tenants().await?;
+        if tenants.is_empty() {
+            refuse_data_without_catalog(folder.path())?;
+            tenants.push(catalog.add_tenant(DEFAULT_TENANT).await?);
+        }
+        let tenants: HashMap<_, _> =
+            tenants.into_iter().map(|record| (record.id, Arc::new(Tenant::new(record)))).collect();
+
+        let records = catalog.streams().await?;
+        let (mut definitions, mut compiled) = (Vec::new(), HashMap::new());
+        for record in &records {
+            let key = (&record.contract.text, &record.contract.variables, &record.contract.file);
+            if let std::collections::hash_map::Entry::Vacant(entry) = compiled.entry(key) {
+                entry.insert(compile_stored(&record.contract)?);
+            }
+            definitions.push(definition(record, &compiled[&key])?);
+        }
+        let streams = Arc::new(Streams::open(Arc::new(LocalDisk), folder.path(), options.streams, definitions).await?);
+        for record in records {
+            let (tenant, stream) = (tenants.get(&record.tenant), streams.get(record.id));
+            tenant.zip(stream).into_iter().for_each(|(tenant, stream)| tenant.add(stream));
+        }
+
+        let mut grants = HashMap::new();
+        for token in catalog.tokens().await? {
+            let Some(tenant) = tenants.get(&token.tenant).cloned() else { continue };
+            grants.insert(token.hash, Grant { tenant, role: token.role.parse()?, name: token.name.into() });
+        }
+        let sql = SqlEngine::new(options.query_memory_bytes)?;
+        streams.serve_files_to(&sql)?;
+        let stop = CancellationToken::new();
+        Ok(Arc::new(Self {
+            options,
+            catalog: Box::new(catalog),
+            upkeep: Mutex::new(Some(tokio::spawn(streams.clone().keep_up(stop.clone())))),
+            streams,
+            sql,
+            runner: Runner::new()?,
+            tenants: RwLock::new(tenants.into_values().map(|tenant| (tenant.name.clone(), tenant)).collect()),
+            grants: RwLock::new(grants),
+            stop,
+            folder,
+        }))
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Returns if the log fails, after which the process must start again.
+    pub async fn failure(&self) -> Error {
+        self.streams.failure().await
+    }
+
+    /// The memory that records take while they wait to be written to tables.
+    pub fn tail_bytes(&self) -> usize {
+        self.streams.tail_bytes()
+    }
+
+    /// Brings every table up to date. Nothing is lost if this is skipped or fails.
+    pub async fn close(&self) -> Result<()> {
+        self.stop.cancel();
+        if let Some(upkeep) = { self.upkeep.lock().take() } {
+            upkeep.await.context("stopping")?;
+        }
+        let outcome = self.streams.flush(true).await.and(self.streams.tidy(true).await);
+        self.catalog.close().await;
+        outcome
+    }
+}
+
+/// A new catalog would give out ids that the stored data already has.
+fn refuse_data_without_catalog(folder: &Path) -> Result<()> {
+    match folder.join("tables").exists() {
+        true => Err(Error::new(ErrorKind::Damaged, format!("{} has tables but no catalog", folder.display()))
+            .hint("restore catalog.sqlite from a backup")),
+        false => Ok(()),
+    }
+}
+
+fn compile_stored(record: &ContractRecord) -> Result<Compiled> {
+    let variables: Variables = serde_json::from_str(&record.variables).context("reading a stored contract")?;
+    crate::Resource { name: record.file.clone(), text: record.text.clone(), variables }.compile()
+}
+
+pub(crate) fn definition(record: &StreamRecord, compiled: &Compiled) -> Result<Definition> {
+    let gate = compiled.gates.iter().find(|gate| gate.object.name == record.name);
+    let gate =
+        gate.ok_or_else(|| Error::internal(format!("{} does not define `{}`", record.contract.file, record.name)))?;
+    Ok(Definition {
+        id: record.id,
+        location: record.location.clone(),
+        contract: compiled.contract.clone(),
+        gate: gate.clone(),
+    })
+}

@@ -1,0 +1,101 @@
+//! SQL over one tenant's tables.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use weir_core::{Error, ErrorKind, Result};
+use weir_format::output::{OutputFormat, Writer};
+use weir_sql::{TableName, TableProvider, Tables, sql_error};
+use weir_stream::{Snapshot, View};
+
+use crate::describe::SYSTEM_TABLES;
+use crate::{Role, Session};
+
+/// An answer shorter than this comes whole, or as an error. A longer one can only be cut short.
+const PIECE_BYTES: usize = 1 << 20;
+
+impl Session {
+    /// The answer in pieces. Dropping it cancels the query.
+    pub fn query(&self, sql: String, format: OutputFormat) -> Result<BoxStream<'static, Result<Bytes>>> {
+        self.require(Role::Viewer)?;
+        let ((sender, mut receiver), session) = (mpsc::channel(2), self.clone());
+        let task = self.engine.runner.spawn(async move {
+            let limit = session.engine.options.query_timeout;
+            tokio::time::timeout(limit, session.answer(&sql, format, sender)).await.unwrap_or_else(|_| {
+                Err(Error::new(ErrorKind::Invalid, format!("the query ran for more than {} s", limit.as_secs()))
+                    .hint("narrow it, or start the server with a longer --query-timeout"))
+            })
+        })?;
+        let last = stream::once(async {
+            task.await.unwrap_or_else(|_| Err(Error::internal("the query failed unexpectedly")))
+        });
+        Ok(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(last).boxed())
+    }
+
+    /// Sends all pieces but the last, which it returns.
+    async fn answer(&self, sql: &str, format: OutputFormat, pieces: mpsc::Sender<Bytes>) -> Result<Bytes> {
+        let tables = TenantTables { session: self, snapshots: Mutex::default() };
+        let (mut rows, written) = (self.engine.sql.query(sql, &tables).await?, Written::default());
+        drop(tables);
+        let mut writer = Writer::new(format, rows.schema(), written.clone())?;
+        while let Some(batch) = rows.try_next().await.map_err(sql_error)? {
+            writer.write(&batch)?;
+            let is_full = written.0.lock().len() >= PIECE_BYTES;
+            if is_full && pieces.send(written.take()).await.is_err() {
+                break;
+            }
+        }
+        Ok(writer.finish()?.take())
+    }
+}
+
+/// What a writer has written, within reach while it goes on.
+#[derive(Clone, Default)]
+struct Written(Arc<Mutex<Vec<u8>>>);
+
+impl Written {
+    fn take(&self) -> Bytes {
+        std::mem::take(&mut *self.0.lock()).into()
+    }
+}
+
+impl io::Write for Written {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct TenantTables<'a> {
+    session: &'a Session,
+    /// One for each stream, so that a stream and its quarantine are seen at the same moment.
+    snapshots: Mutex<HashMap<String, Snapshot>>,
+}
+
+#[async_trait]
+impl Tables for TenantTables<'_> {
+    fn names(&self) -> Vec<TableName> {
+        let streams = self.session.tenant.streams();
+        let views = View::ALL.iter().flat_map(|view| streams.iter().map(|(name, _)| (view.schema(), name.as_str())));
+        let system = SYSTEM_TABLES.map(|name| (Some("system"), name));
+        views.chain(system).map(|(schema, name)| TableName { schema, name: name.to_owned() }).collect()
+    }
+
+    async fn open(&self, table: &TableName) -> Result<Arc<dyn TableProvider>> {
+        let Some(view) = View::ALL.into_iter().find(|view| view.schema() == table.schema) else {
+            return self.session.system_table(&table.name).await;
+        };
+        let stream = self.session.tenant.stream(&table.name)?;
+        self.snapshots.lock().entry(table.name.clone()).or_insert_with(|| stream.snapshot()).view(view)
+    }
+}

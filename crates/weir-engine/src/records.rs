@@ -1,0 +1,85 @@
+//! Sending, following and correcting a stream's records.
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use weir_core::{Error, Result};
+use weir_format::Renderer;
+use weir_stream::{Cursor, Push, Receipt, Replay, Replayed, Retract, Retracted};
+
+use crate::{Role, Session};
+
+/// One change to a stream.
+pub struct Event {
+    /// Where to go on from after this change.
+    pub next: Cursor,
+    pub json: String,
+}
+
+impl Session {
+    /// Says whether a push could be taken, before its body is read.
+    pub fn may_push(&self, stream: &str) -> Result<()> {
+        self.require(Role::Producer).and_then(|()| self.tenant.stream(stream)).map(drop)
+    }
+
+    pub async fn push(&self, stream: &str, push: &Push) -> Result<Receipt> {
+        self.require(if push.replace.is_some() { Role::Editor } else { Role::Producer })?;
+        let stream = self.tenant.stream(stream)?;
+        loop {
+            let definition = stream.definition();
+            let referenced = self.tenant.referenced(&definition.gate).await?;
+            if let Some(receipt) = stream.push(push, &self.name, &definition, &referenced).await? {
+                return Ok(receipt);
+            }
+        }
+    }
+
+    pub async fn replay(&self, stream: &str, replay: Replay) -> Result<Replayed> {
+        self.require(Role::Editor)?;
+        let (stream, session) = (self.tenant.stream(stream)?, self.clone());
+        let work = async move {
+            let definition = stream.definition();
+            let referenced = session.tenant.referenced(&definition.gate).await?;
+            stream.replay(&replay, &session.name, &definition, &referenced, &session.engine.sql).await
+        };
+        self.engine.runner.run(work).await
+    }
+
+    pub async fn retract(&self, stream: &str, retract: Retract) -> Result<Retracted> {
+        self.require(Role::Editor)?;
+        let (stream, session) = (self.tenant.stream(stream)?, self.clone());
+        self.engine.runner.run(async move { stream.retract(&retract, &session.name, &session.engine.sql).await }).await
+    }
+
+    /// Where the events start, and the events in batches. With no `from`, that is about `last` changes from the end.
+    pub fn tail(
+        &self,
+        stream: &str,
+        from: Option<Cursor>,
+        last: u64,
+        follow: bool,
+    ) -> Result<(Cursor, BoxStream<'static, Result<Vec<Event>>>)> {
+        self.require(Role::Viewer)?;
+        let stream = self.tenant.stream(stream)?;
+        let first = stream.snapshot();
+        let start = from.map_or_else(|| Ok(first.end().back(last)), |from| from.within(&first.end()))?;
+        let (so_far, end) = (first.changes(&start), first.end());
+        let later = stream::try_unfold(end, move |cursor| {
+            let stream = stream.clone();
+            async move {
+                let snapshot = if follow { stream.wait_past(&cursor).await? } else { None };
+                Ok::<_, Error>(snapshot.map(|snapshot| (snapshot.changes(&cursor), snapshot.end())))
+            }
+        });
+        let mut cursor = start.clone();
+        let events = so_far.chain(later.try_flatten()).map(move |changes| {
+            let (rows, positions) = changes?;
+            let renderer = Renderer::of_rows(&rows)?;
+            let event = |(row, position)| {
+                cursor.pass(position);
+                Event { next: cursor.clone(), json: renderer.json(row) }
+            };
+            Ok(positions.into_iter().enumerate().map(event).collect())
+        });
+        Ok((start, events.boxed()))
+    }
+}

@@ -1,0 +1,52 @@
+use axum::Json;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use weir_engine::Role;
+
+use crate::auth::Caller;
+use crate::body::Document;
+use crate::problem::Answer;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Tenant {
+    name: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NewToken {
+    role: Role,
+    /// Stored with each record that it sends, as `_producer`.
+    name: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Token {
+    token: String,
+}
+
+/// The tenants that the token may see.
+#[utoipa::path(get, path = "/api/v1/tenants", responses((status = 200, body = Vec<Tenant>)))]
+pub(crate) async fn tenants(Caller(session): Caller) -> Json<Vec<Tenant>> {
+    Json(session.in_each_tenant().iter().map(|session| Tenant { name: session.tenant_name().to_owned() }).collect())
+}
+
+#[utoipa::path(post, path = "/api/v1/tenants", request_body = Tenant, responses((status = 201, body = Tenant)))]
+pub(crate) async fn create_tenant(
+    Caller(session): Caller,
+    Document(tenant): Document<Tenant>,
+) -> Answer<(StatusCode, Json<Tenant>)> {
+    session.create_tenant(&tenant.name).await?;
+    Ok((StatusCode::CREATED, Json(tenant)))
+}
+
+/// Makes a token for the tenant in `Weir-Tenant`. It is shown only this once.
+#[utoipa::path(post, path = "/api/v1/tokens", request_body = NewToken, responses((status = 201, body = Token)))]
+pub(crate) async fn create_token(
+    Caller(session): Caller,
+    Document(new): Document<NewToken>,
+) -> Answer<(StatusCode, Json<Token>)> {
+    Ok((StatusCode::CREATED, Json(Token { token: session.create_token(new.role, new.name.as_deref()).await? })))
+}

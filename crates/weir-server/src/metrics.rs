@@ -1,0 +1,96 @@
+//! Prometheus metrics. A stream's figures are read from the stream at each scrape, so they survive restarts.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::header;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use prometheus_client::encoding::{EncodeLabelValue, LabelValueEncoder, text};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use weir_core::Context;
+use weir_engine::Role;
+
+use crate::Server;
+use crate::auth::Caller;
+use crate::problem::Answer;
+
+type Labels = Vec<(&'static str, Label)>;
+
+/// A label's value, escaped here because a stream may have any name.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Label(String);
+
+impl EncodeLabelValue for Label {
+    fn encode(&self, encoder: &mut LabelValueEncoder) -> std::fmt::Result {
+        encoder.write_str(&self.0.replace(|c: char| c.is_control() || c == '"' || c == '\\', "_"))
+    }
+}
+
+pub(crate) struct HttpMetrics(Family<Labels, Histogram, fn() -> Histogram>);
+
+impl Default for HttpMetrics {
+    fn default() -> Self {
+        Self(Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0005, 4.0, 9))))
+    }
+}
+
+pub(crate) async fn observe(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
+    let (start, route) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
+    let response = next.run(request).await;
+    let (route, status) = (route.as_ref().map_or("other", MatchedPath::as_str), response.status());
+    let labels = vec![("route", Label(route.to_owned())), ("status", Label(status.as_str().to_owned()))];
+    server.metrics.0.get_or_create(&labels).observe(start.elapsed().as_secs_f64());
+    tracing::debug!(route, status = status.as_u16(), micros = start.elapsed().as_micros(), "request");
+    response
+}
+
+/// Metrics of the tenants that the token may see. An admin gets the server's too.
+#[utoipa::path(get, path = "/metrics", responses((status = 200, body = String, content_type = "application/openmetrics-text")))]
+pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): Caller) -> Answer<impl IntoResponse> {
+    let [received, records, released, retracted] = std::array::from_fn(|_| Family::<Labels, Counter>::default());
+    let [rows, pending, unflushed] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
+    for session in session.in_each_tenant() {
+        for stream in session.streams()? {
+            let labels = vec![("tenant", Label(session.tenant_name().to_owned())), ("stream", Label(stream.name))];
+            for (outcome, count) in
+                [("accepted", stream.accepted), ("quarantined", stream.quarantined), ("duplicate", stream.duplicates)]
+            {
+                records.get_or_create(&[&labels[..], &[("outcome", Label(outcome.to_owned()))]].concat()).inc_by(count);
+            }
+            for (family, count) in
+                [(&received, stream.received), (&released, stream.released), (&retracted, stream.retracted)]
+            {
+                family.get_or_create(&labels).inc_by(count);
+            }
+            for (family, count) in [(&rows, stream.rows), (&pending, stream.pending), (&unflushed, stream.unflushed)] {
+                family.get_or_create(&labels).set(count as i64);
+            }
+        }
+    }
+    let mut registry = Registry::with_prefix("weir");
+    registry.register("records_received", "Records sent to the stream", received);
+    registry.register("records", "What became of the records that were sent", records);
+    registry.register("records_released", "Records let in from quarantine", released);
+    registry.register("records_retracted", "Records withdrawn", retracted);
+    registry.register("rows", "Rows in the current view", rows);
+    registry.register("quarantine_pending", "Records waiting in quarantine", pending);
+    registry.register("unflushed_rows", "Changes that are in the log and not yet in a table", unflushed);
+    if session.require(Role::Admin).is_ok() {
+        registry.register(
+            "tail_bytes",
+            "Memory taken by unflushed changes",
+            ConstGauge::new(server.engine.tail_bytes() as i64),
+        );
+        registry.register("http_request_duration_seconds", "Time to the head of each reply", server.metrics.0.clone());
+    }
+    let mut body = String::new();
+    text::encode(&mut body, &registry).context("writing metrics")?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body))
+}

@@ -1,0 +1,74 @@
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::{Extension, Json, Router, middleware};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::{OpenApi, openapi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use weir_core::{Error, ErrorKind, text};
+
+use crate::auth::Caller;
+use crate::problem::Problem;
+use crate::{ProblemDetails, Server, admin, contracts, metrics, push, sql, streams, tail};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Weir", description = "Errors are RFC 9457 problem details. An admin picks a tenant with `Weir-Tenant`."),
+    components(schemas(ProblemDetails)),
+    security(("token" = []))
+)]
+struct Api;
+
+pub(crate) fn router(server: Arc<Server>) -> Router {
+    let mut document = Api::openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let (router, document) = OpenApiRouter::with_openapi(document)
+        .routes(routes!(health))
+        .routes(routes!(description))
+        .routes(routes!(metrics::metrics))
+        .routes(routes!(push::push))
+        .routes(routes!(sql::sql))
+        .routes(routes!(tail::tail))
+        .routes(routes!(streams::list))
+        .routes(routes!(streams::describe, streams::delete))
+        .routes(routes!(streams::replay))
+        .routes(routes!(streams::retract))
+        .routes(routes!(contracts::apply))
+        .routes(routes!(contracts::plan))
+        .routes(routes!(admin::tenants, admin::create_tenant))
+        .routes(routes!(admin::create_token))
+        .split_for_parts();
+    router
+        .fallback(not_found)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(Extension(Arc::new(document)))
+        .layer(middleware::from_fn_with_state(server.clone(), metrics::observe))
+        .with_state(server)
+}
+
+/// Answers once the server is ready.
+#[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = String)))]
+async fn health() -> &'static str {
+    "ok\n"
+}
+
+/// This description of the API.
+#[utoipa::path(get, path = "/api/v1/openapi.json", responses((status = 200, body = Object)))]
+async fn description(_: Caller, Extension(document): Extension<Arc<openapi::OpenApi>>) -> impl IntoResponse {
+    Json(document)
+}
+
+async fn not_found(request: Request) -> Problem {
+    Error::new(ErrorKind::NotFound, format!("there is nothing at {}", text::clipped(request.uri().path())))
+        .hint("/api/v1/openapi.json describes the API")
+        .into()
+}
+
+async fn wrong_method(request: Request) -> impl IntoResponse {
+    let error = Error::invalid(format!("{} does not take {}", text::clipped(request.uri().path()), request.method()));
+    Problem::with_status(StatusCode::METHOD_NOT_ALLOWED, error)
+}

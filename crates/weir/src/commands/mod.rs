@@ -1,0 +1,29 @@
+pub mod access;
+pub mod apply;
+pub mod check;
+pub mod demo;
+pub mod diff;
+pub mod exchange;
+pub mod lint;
+pub mod push;
+pub mod replay;
+pub mod retract;
+pub mod serve;
+pub mod sql;
+pub mod streams;
+pub mod tail;
+
+/// The exit status.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Passed = 0,
+    /// The data or the contract.
+    Failed = 1,
+    CouldNotRun = 2,
+}
+
+impl Status {
+    pub fn failed_if(has_failed: bool) -> Self {
+        if has_failed { Self::Failed } else { Self::Passed }
+    }
+}

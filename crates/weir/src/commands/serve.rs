@@ -1,0 +1,136 @@
+use std::io::IsTerminal;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+use weir_core::{Context, Result};
+use weir_engine::{Engine, EngineOptions, Role};
+use weir_stream::StreamOptions;
+
+use super::Status;
+use crate::client::Connection;
+use crate::discovery::{self, Announcement};
+use crate::project;
+use crate::terminal::TextOrJson;
+
+/// Run the server
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  weir serve .\n\nThe admin token is WEIR_ADMIN_TOKEN, or else admin.token in the data folder."
+)]
+pub struct Serve {
+    /// A folder whose contracts are applied to the default tenant at start
+    project: Option<PathBuf>,
+    /// Where everything is stored [default: .weir in the project, or in this folder]
+    #[arg(long, env = "WEIR_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    options: ServerOptions,
+}
+
+#[derive(Args)]
+pub struct ServerOptions {
+    /// Port 0 takes any free one
+    #[arg(long, env = "WEIR_LISTEN", default_value = "127.0.0.1:7400", value_name = "ADDR")]
+    listen: String,
+    /// Give requests with no token this role in the default tenant: producer, viewer, editor or admin
+    #[arg(long, value_name = "ROLE")]
+    anonymous: Option<Role>,
+    /// How often new records go from the log to the Delta tables
+    #[arg(long, default_value = "10s", value_parser = humantime::parse_duration, value_name = "TIME")]
+    flush_every: Duration,
+    /// Memory for all running queries together, beyond which they spill to disk
+    #[arg(long, default_value_t = 2048, value_name = "MIB")]
+    query_memory: u32,
+    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration, value_name = "TIME")]
+    query_timeout: Duration,
+    /// WEIR_LOG sets the level, such as `debug`
+    #[arg(long, env = "WEIR_LOG_FORMAT", value_enum, default_value = "text")]
+    log_format: TextOrJson,
+}
+
+impl Serve {
+    pub fn run(self) -> Result<Status> {
+        let project_folder = self.project.as_deref().filter(|project| project.is_dir()).unwrap_or(Path::new("."));
+        let data = self.data.unwrap_or_else(|| project_folder.join(discovery::DATA_FOLDER));
+        self.options.serve(&data, self.project.as_deref(), drop)
+    }
+}
+
+impl ServerOptions {
+    /// Serves until told to stop. `on_ready` is given the way in.
+    pub fn serve(&self, data: &Path, project: Option<&Path>, on_ready: impl FnOnce(Connection)) -> Result<Status> {
+        self.start_logging();
+        // Each connection and each key index is an open file.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime =
+            builder.enable_all().thread_stack_size(weir_sql::STACK_BYTES).build().context("starting threads")?;
+        let outcome = runtime.block_on(self.run(data, project, on_ready));
+        runtime.shutdown_background();
+        outcome.map(|()| Status::Passed)
+    }
+
+    async fn run(&self, data: &Path, project: Option<&Path>, on_ready: impl FnOnce(Connection)) -> Result<()> {
+        let resources = project.map(project::resources).transpose()?;
+        let options = EngineOptions {
+            streams: StreamOptions {
+                flush_every: self.flush_every.max(Duration::from_millis(10)),
+                ..StreamOptions::default()
+            },
+            query_memory_bytes: (self.query_memory as usize) << 20,
+            query_timeout: self.query_timeout,
+        };
+        let engine = Engine::open(data, options).await?;
+        let token = discovery::admin_token(engine.folder())?;
+        engine.admit_operator(&token)?;
+        if let Some(resources) = resources {
+            let applied = engine.session_as(Role::Admin, "operator", None)?.apply(resources).await?;
+            applied.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+            tracing::info!(streams = applied.streams.len(), "read the project");
+        }
+
+        let listening =
+            TcpListener::bind(&self.listen).await.or_invalid(format_args!("cannot listen on {}", self.listen));
+        let listener = listening.map_err(|error| error.hint("choose another address with --listen"))?;
+        let address = listener.local_addr().context("listening")?;
+        let reachable = if address.ip().is_unspecified() {
+            SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port())
+        } else {
+            address
+        };
+        let (url, stopping) = (format!("http://{reachable}"), CancellationToken::new());
+        for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+            let (mut signals, stopping) = (signal(kind).context("listening for signals")?, stopping.clone());
+            tokio::spawn(async move { signals.recv().await.inspect(|()| stopping.cancel()) });
+        }
+        let _announced = Announcement::new(engine.folder(), &url)?;
+        tracing::info!(url, data = %engine.folder().display(), "ready");
+        on_ready(Connection { url: Some(url), token: Some(token), ..Connection::default() });
+
+        tokio::select! {
+            outcome = weir_server::serve(listener, engine.clone(), self.anonymous, stopping) => outcome?,
+            failure = engine.failure() => return Err(failure.hint("all that was acknowledged is safe; see to the disk, and start again")),
+        }
+        engine.close().await?;
+        tracing::info!("stopped");
+        Ok(())
+    }
+
+    fn start_logging(&self) {
+        let level = std::env::var("WEIR_LOG").unwrap_or_else(|_| "info".to_owned());
+        let filter = EnvFilter::new(if level.contains('=') { level } else { format!("error,weir={level}") });
+        let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+        match self.log_format {
+            TextOrJson::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
+            TextOrJson::Json => logger.json().flatten_event(true).init(),
+        }
+    }
+}

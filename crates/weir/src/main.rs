@@ -1,0 +1,80 @@
+//! The command line.
+
+mod client;
+mod commands;
+mod data;
+mod discovery;
+mod project;
+mod simulation;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use weir_core::ErrorKind;
+
+use crate::commands::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Holds records to data contracts, stores them durably, and answers SQL on them.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Example:\n  weir demo\n\nExit status: 0 passed (warnings allowed), 1 the data or the contract failed, 2 could not run."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(demo::Demo),
+    Check(check::Check),
+    Lint(lint::Lint),
+    Diff(diff::Diff),
+    Import(exchange::Import),
+    Export(exchange::Export),
+    Serve(serve::Serve),
+    Apply(apply::Apply),
+    Plan(apply::Plan),
+    Push(push::Push),
+    Sql(sql::Sql),
+    Tail(tail::Tail),
+    Streams(streams::Streams),
+    Replay(replay::Replay),
+    Retract(retract::Retract),
+    Delete(streams::Delete),
+    Tenant(access::Tenant),
+    Token(access::Token),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Demo(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Lint(command) => command.run(),
+        Command::Diff(command) => command.run(),
+        Command::Import(command) => command.run(),
+        Command::Export(command) => command.run(),
+        Command::Serve(command) => command.run(),
+        Command::Apply(command) => command.run(),
+        Command::Plan(command) => command.run(),
+        Command::Push(command) => command.run(),
+        Command::Sql(command) => command.run(),
+        Command::Tail(command) => command.run(),
+        Command::Streams(command) => command.run(),
+        Command::Replay(command) => command.run(),
+        Command::Retract(command) => command.run(),
+        Command::Delete(command) => command.run(),
+        Command::Tenant(command) => command.run(),
+        Command::Token(command) => command.run(),
+    };
+    let status = outcome.unwrap_or_else(|error| {
+        terminal::report_error(&error);
+        if error.kind == ErrorKind::Contract { Status::Failed } else { Status::CouldNotRun }
+    });
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,14 @@
+//! Tests of the real binary that need nothing else.
+
+mod access;
+mod bad_input;
+mod changes;
+mod corrections;
+mod durability;
+mod one_verdict;
+mod operating;
+mod pushing;
+mod replay;
+#[path = "../support/mod.rs"]
+mod support;
+mod upsert;

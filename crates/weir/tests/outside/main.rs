@@ -1,0 +1,24 @@
+//! Tests that need the corpus of public files, Python, or other servers. `scripts/test-outside` runs them.
+
+mod harbour;
+mod outside_readers;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::PathBuf;
+
+fn setting(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run these tests with scripts/test-outside"))
+}
+
+fn corpus(name: &str) -> PathBuf {
+    let path = PathBuf::from(setting("WEIR_CORPUS")).join(name);
+    assert!(path.exists(), "the corpus has no {}", path.display());
+    path
+}
+
+/// Runs a script with the Python that has the outside readers, and gives what it printed as JSON.
+fn python(script: &str, arguments: &[&str]) -> serde_json::Value {
+    let mut command = std::process::Command::new(setting("WEIR_PYTHON"));
+    support::run(command.arg("-").args(arguments), script.as_bytes()).expect(0).json()
+}
