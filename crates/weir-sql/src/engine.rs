@@ -18,6 +18,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement as Planned;
 use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, Statement, visit_relations_mut};
+use futures::future::BoxFuture;
 use weir_core::{Error, ErrorKind, Result, text};
 
 use crate::names::{Respeller, spelling};
@@ -66,17 +67,17 @@ impl SqlEngine {
         &self.runtime
     }
 
-    pub async fn query(&self, sql: &str, tables: &dyn Tables) -> Result<Rows> {
-        self.plan(sql, tables).await?.execute_stream().await.map_err(sql_error)
+    /// Boxed, so that the planner is compiled here once, and not again in each crate that awaits it.
+    pub fn query<'a>(&'a self, sql: &'a str, tables: &'a dyn Tables) -> BoxFuture<'a, Result<Rows>> {
+        Box::pin(async move { self.plan(sql, tables).await?.execute_stream().await.map_err(sql_error) })
     }
 
-    /// Reads all of one table.
-    pub async fn scan(&self, table: Arc<dyn TableProvider>) -> Result<Rows> {
-        let frame = SessionContext::new_with_state(self.state.clone()).read_table(table).map_err(sql_error)?;
-        frame.execute_stream().await.map_err(sql_error)
+    /// Says whether the query could run, without running it.
+    pub fn check<'a>(&'a self, sql: &'a str, tables: &'a dyn Tables) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.plan(sql, tables).await.map(drop) })
     }
 
-    pub async fn plan(&self, sql: &str, tables: &dyn Tables) -> Result<DataFrame> {
+    async fn plan(&self, sql: &str, tables: &dyn Tables) -> Result<DataFrame> {
         let mut statement = statement::query(sql)?;
         let known = tables.names();
         let (catalog, mut respeller) = (MemoryCatalogProvider::new(), Respeller::default());

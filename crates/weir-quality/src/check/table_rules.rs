@@ -71,7 +71,7 @@ pub(crate) fn lint_table_rules(gates: &[Arc<Gate>]) -> Vec<Diagnostic> {
         };
         let planned =
             judge.query(gate, rule).and_then(|(Query::Number(sql) | Query::Count(sql) | Query::Offences(sql))| {
-                futures::executor::block_on(judge.engine.plan(&sql, &judge))
+                futures::executor::block_on(judge.engine.check(&sql, &judge))
             });
         let error = planned.err()?;
         Some(Diagnostic {
