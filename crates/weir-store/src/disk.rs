@@ -29,17 +29,25 @@ pub trait DiskFile: Debug + Send + Sync {
 /// Marks a file that is still being written. Object stores leave such names out of their listings.
 pub(crate) const UNFINISHED: &str = "#1";
 
+pub(crate) fn tolerate(harmless: io::ErrorKind, outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|error| if error.kind() == harmless { Ok(()) } else { Err(error) })
+}
+
 impl dyn Disk + '_ {
     /// Makes the folder and its parents, durably.
     pub fn ensure_dir(&self, path: &Path) -> io::Result<()> {
-        // Another thread may have made the folder and not yet synced its name.
-        static MAKING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
-        let _alone = MAKING.lock();
-        let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
-        missing.into_iter().rev().try_for_each(|folder| {
-            self.create_dir(folder)?;
-            self.sync_dir(folder.parent().unwrap_or(folder))
-        })
+        let Some(parent) = path.parent() else { return Ok(()) };
+        match fs::read_dir(path).map(|mut entries| entries.next()) {
+            // Nothing goes into a folder until its name is durable. An empty one may be a crash's, or another thread's.
+            Ok(Some(_)) => return Ok(()),
+            Ok(None) => {}
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.ensure_dir(parent)?;
+                tolerate(io::ErrorKind::AlreadyExists, self.create_dir(path))?;
+            }
+            Err(error) => return Err(error),
+        }
+        self.sync_dir(parent)
     }
 
     /// After a crash, the file holds all of `bytes` or what it held before.

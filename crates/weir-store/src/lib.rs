@@ -10,6 +10,12 @@ pub use folder::DataFolder;
 
 use weir_core::{Error, ErrorKind, Result};
 
+/// What a sender is told when there is no room for its request.
+pub fn disk_full() -> Error {
+    Error::new(ErrorKind::DiskFull, "the server's disk is full, so nothing was stored")
+        .hint("send it again once there is room; queries still work")
+}
+
 /// Refuses what a later release wrote, so that it is never misread.
 fn check_format(what: &str, found: u32, known: u32) -> Result<()> {
     if found == known {

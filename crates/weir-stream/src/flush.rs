@@ -25,7 +25,7 @@ impl Stream {
             }
             self.freeze(&mut writer)
         };
-        self.write_tail(lsn).await?;
+        self.change_table(self.write_tail(lsn)).await?;
         self.thaw(&mut *self.writer.lock().await);
         Ok(())
     }
@@ -49,19 +49,7 @@ impl Stream {
         if snapshot.tail.is_empty() {
             return Ok(());
         }
-        let mut manifest = snapshot.manifest_without_files();
-        for lane in Lane::ALL {
-            let state = &mut manifest.lanes[lane as usize];
-            (state.stretches, state.dead) = (snapshot.stretches(lane).to_vec(), snapshot.dead(lane).into_owned());
-            if let Some((first, last)) = snapshot.parts(lane).next().zip(snapshot.parts(lane).last()) {
-                let batches: Vec<_> = snapshot.parts(lane).map(|part| Ok(part.rows.clone())).collect();
-                let offsets = spanning(&first.offsets, &last.offsets);
-                state
-                    .stretches
-                    .push(write_stretch(&self.table, &snapshot.shape, lane, offsets, batches.into_iter()).await?);
-            }
-        }
-        self.table.commit(&manifest).await?;
+        let manifest = snapshot.commit_to(&self.table).await?;
 
         // A reader sees the old manifest with the whole tail, or the new one with the rest.
         let mut state = self.state.lock();
@@ -74,6 +62,21 @@ impl Stream {
 }
 
 impl Snapshot {
+    /// Writes the tail as files, and then the manifest that adds them to those already stored.
+    pub(crate) async fn commit_to(&self, table: &Table) -> Result<Manifest> {
+        let mut manifest = self.manifest_without_files();
+        for lane in Lane::ALL {
+            let state = &mut manifest.lanes[lane as usize];
+            (state.stretches, state.dead) = (self.stretches(lane).to_vec(), self.dead(lane).into_owned());
+            if let Some((first, last)) = self.parts(lane).next().zip(self.parts(lane).last()) {
+                let batches: Vec<_> = self.parts(lane).map(|part| Ok(part.rows.clone())).collect();
+                let offsets = spanning(&first.offsets, &last.offsets);
+                state.stretches.push(write_stretch(table, &self.shape, lane, offsets, batches.into_iter()).await?);
+            }
+        }
+        table.commit(&manifest).await.map(|()| manifest)
+    }
+
     /// The manifest as it would be with the tail in it, but for its lanes.
     pub(crate) fn manifest_without_files(&self) -> Manifest {
         let (stored, headers) = (&self.manifest, self.tail.iter().map(|entry| &entry.commit.header));
@@ -118,6 +121,6 @@ pub(crate) async fn write_stretch(
         }
         writer.finish()
     })?;
-    table.put(&history.name, bytes).await?;
+    table.put_file(&history, bytes).await?;
     Ok(Stretch { offsets, times, history, live: Live::All })
 }

@@ -15,6 +15,8 @@ mod references;
 mod replay;
 mod retract;
 mod shape;
+#[cfg(test)]
+mod simulation;
 mod snapshot;
 mod stream;
 mod streams;

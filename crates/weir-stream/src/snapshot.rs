@@ -75,10 +75,8 @@ impl Snapshot {
 
     /// Each partition's next offset.
     pub(crate) fn ends(&self, lane: Lane) -> Vec<u64> {
-        let last =
-            self.parts(lane).last().map(|part| &part.offsets).or(self.stretches(lane).last().map(|it| &it.offsets));
-        let partitions = if lane == Lane::Records { self.shape.layout.partitions } else { 1 };
-        last.map_or_else(|| vec![0; partitions.into()], |offsets| offsets.iter().map(|range| range.end).collect())
+        let last = self.parts(lane).last();
+        last.map_or_else(|| self.manifest.ends(lane), |part| part.offsets.iter().map(|range| range.end).collect())
     }
 
     pub(crate) fn dead(&self, lane: Lane) -> Cow<'_, RoaringTreemap> {

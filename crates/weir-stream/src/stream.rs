@@ -60,7 +60,7 @@ pub(crate) struct Writer {
 impl State {
     /// Reads the stream's manifest, or writes its first.
     pub async fn load(definition: Arc<Definition>, table: &Table) -> Result<Self> {
-        let manifest = match table.manifest().await? {
+        let manifest = match table.recover().await? {
             Some(manifest) => manifest,
             None if table.list().await?.is_empty() => {
                 let manifest = Manifest {
@@ -114,8 +114,9 @@ impl Stream {
 
     /// Holds every record that has been acknowledged.
     pub fn snapshot(&self) -> Snapshot {
-        let durable = self.shared.log.durable();
-        self.state.lock().snapshot(&self.table, durable)
+        // Asked under the lock, or acknowledged commits could be merged with later ones, and be left out with them.
+        let state = self.state.lock();
+        state.snapshot(&self.table, self.shared.log.durable())
     }
 
     /// Refuses a contract that the stream could not follow.
@@ -131,16 +132,20 @@ impl Stream {
         self.shared.log.wait(latest).await?;
         let before = self.snapshot();
         let layout = layout::derive(&definition.gate, Some(&before.shape.layout), &before.undeclared())?;
-        let mut changed = None;
-        if layout != before.shape.layout {
+        let change = async {
+            if layout == before.shape.layout {
+                return Ok(None);
+            }
             // The log holds rows in the old layout, so they go to files first.
             let lsn = self.freeze(&mut writer);
             self.write_tail(lsn).await?;
             self.thaw(&mut writer);
             let manifest = self.snapshot().migrated(layout, &definition.gate).await?;
-            self.table.commit(&manifest).await.inspect_err(|_| writer.indexes.clear())?;
-            changed = Some(manifest);
-        }
+            self.table.commit(&manifest).await.map(|()| Some(manifest))
+        };
+        let changed = self.change_table(change).await;
+        // A start could then find either layout, and would not know which one later commits have.
+        let changed = changed.inspect_err(|_| writer.indexes.retain(|_| !self.table.is_in_doubt()))?;
         {
             let mut state = self.state.lock();
             state.definition = definition;
@@ -157,6 +162,21 @@ impl Stream {
         *writer = Writer { indexes, arrival, folds, undeclared };
         self.appended.send_modify(|_| {});
         Ok(())
+    }
+
+    /// Every change to the table runs in this, under `maintenance`, so that one that fails leaves nothing behind.
+    pub(crate) async fn change_table<T>(&self, change: impl Future<Output = Result<T>>) -> Result<T> {
+        let roll_back = async || {
+            let committed = self.state.lock().manifest.clone();
+            self.table.roll_back(&committed).await
+        };
+        // If the last one could not be undone at the time, it is now.
+        roll_back().await?;
+        let outcome = change.await;
+        if outcome.is_err() {
+            let _ = roll_back().await;
+        }
+        outcome
     }
 
     pub(crate) fn index_folder(&self) -> PathBuf {

@@ -81,10 +81,8 @@ impl Shared {
             if has_room() {
                 return Ok(());
             }
-            if let Some(failure) =
-                self.flush_failure.read().clone().filter(|failure| failure.kind == ErrorKind::DiskFull)
-            {
-                return Err(failure);
+            if self.flush_failure.read().as_ref().is_some_and(|failure| failure.kind == ErrorKind::DiskFull) {
+                return Err(weir_store::disk_full());
             }
             if tokio::time::timeout_at(deadline, freed).await.is_err() {
                 return Err(Error::new(
@@ -119,7 +117,7 @@ impl Streams {
         for definition in definitions {
             let (id, table) = (definition.id, storage.table(&definition.location));
             let state = State::load(Arc::new(definition), &table).await?;
-            let ends = Lane::ALL.map(|lane| state.snapshot(&table, Lsn(0)).ends(lane));
+            let ends = Lane::ALL.map(|lane| state.manifest.ends(lane));
             states.insert(id, (state, table, ends));
         }
         let floor = states.values().map(|(state, ..)| state.manifest.lsn).max().unwrap_or_default();
@@ -192,13 +190,9 @@ impl Streams {
 
 fn recover(state: &mut State, ends: &mut [Vec<u64>; 3], stored: StoredCommit) -> Result<()> {
     let entry = Entry::new(stored.lsn, stored.decode()?);
-    for part in &entry.commit.parts {
-        let ends = &mut ends[part.lane as usize];
-        if !part.offsets.iter().map(|offsets| offsets.start).eq(ends.iter().copied()) {
-            let message = format!("the log lacks records of {}: a segment is missing", state.definition.location);
-            return Err(Error::new(ErrorKind::Damaged, message).hint("restore the data folder from a backup"));
-        }
-        *ends = part.offsets.iter().map(|offsets| offsets.end).collect();
+    if !entry.commit.continues(ends) {
+        let message = format!("the log lacks records of {}: a segment is missing", state.definition.location);
+        return Err(Error::new(ErrorKind::Damaged, message).hint("restore the data folder from a backup"));
     }
     state.tail.push(entry, Lsn(u64::MAX), &state.shape);
     Ok(())

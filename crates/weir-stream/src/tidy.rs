@@ -23,7 +23,7 @@ pub(crate) struct Tidiness {
     /// The manifest that was last tidied.
     done: Weak<Manifest>,
     at: Option<Instant>,
-    /// Files that no manifest names, and since when.
+    /// Files that neither the manifest nor the Delta table names, and since when.
     unused: HashMap<String, Instant>,
     has_runs: bool,
 }
@@ -40,44 +40,61 @@ impl Stream {
         if !is_due || !self.shared.is_open(definition.id) {
             return Ok(());
         }
-        tidiness.at = Some(Instant::now());
-
-        let snapshot = Snapshot { tail: Vec::new(), ..self.snapshot() };
-        let mut tidied = Manifest::clone(&manifest);
-        for lane in Lane::ALL {
-            tidied.lanes[lane as usize].stretches = snapshot.tidied(lane).await?;
+        if tidiness.at.replace(Instant::now()).is_none() {
+            self.table.remove_unfinished().await?;
         }
-        if tidied.lanes.iter().zip(&manifest.lanes).any(|(new, old)| new.stretches != old.stretches) {
-            self.table.commit(&tidied).await?;
-            let mut writer = self.writer.lock().await;
-            writer.indexes.iter_mut().zip(&tidied.lanes).for_each(|(index, lane)| index.follow(&lane.stretches));
-            self.state.lock().manifest = Arc::new(tidied);
-        }
-
+        // Each step is tried whatever became of the last: on a full disk, only the final one can make room.
+        let compacted = self.change_table(self.compact()).await;
         let manifest = self.state.lock().manifest.clone();
-        let shown: Vec<_> = (0..snapshot.shape.shown(Lane::Records, false)).collect();
-        let schema = snapshot.shape.stored(Lane::Records).project(&shown).context("publishing a table")?;
-        let files: Vec<_> =
-            manifest.lanes[Lane::Records as usize].stretches.iter().filter_map(Stretch::live_file).collect();
-        self.table.publish(&schema, &files).await?;
-        self.vacuum(&manifest, &mut tidiness).await?;
+        let published = self.publish(&manifest, &mut tidiness).await;
+        compacted.and(published).and(self.vacuum(&mut tidiness).await)?;
         tidiness.done = Arc::downgrade(&manifest);
         Ok(())
     }
 
-    /// Also clears away files that a crash left before their manifest was written.
-    async fn vacuum(&self, manifest: &Manifest, tidiness: &mut Tidiness) -> Result<()> {
+    async fn compact(&self) -> Result<()> {
+        let snapshot = Snapshot { tail: Vec::new(), ..self.snapshot() };
+        let mut tidied = Manifest::clone(&snapshot.manifest);
+        for lane in Lane::ALL {
+            tidied.lanes[lane as usize].stretches = snapshot.tidied(lane).await?;
+        }
+        self.replace_stretches(tidied).await
+    }
+
+    /// Commits a manifest that differs only in how the stored rows lie in files.
+    async fn replace_stretches(&self, manifest: Manifest) -> Result<()> {
+        let before = self.state.lock().manifest.clone();
+        if manifest.lanes.iter().zip(&before.lanes).any(|(new, old)| new.stretches != old.stretches) {
+            self.table.commit(&manifest).await?;
+            let mut writer = self.writer.lock().await;
+            writer.indexes.iter_mut().zip(&manifest.lanes).for_each(|(index, lane)| index.follow(&lane.stretches));
+            self.state.lock().manifest = Arc::new(manifest);
+        }
+        Ok(())
+    }
+
+    /// Then notes the files that nothing names any more, and those that a crash left before their manifest.
+    async fn publish(&self, manifest: &Manifest, tidiness: &mut Tidiness) -> Result<()> {
+        let shape = self.state.lock().shape.clone();
+        let shown: Vec<_> = (0..shape.shown(Lane::Records, false)).collect();
+        let schema = shape.stored(Lane::Records).project(&shown).context("publishing a table")?;
+        self.table.publish(&schema, &manifest.live_files()).await?;
+        if self.table.is_in_doubt() {
+            return Ok(());
+        }
         let used: HashSet<_> = manifest.files().map(|file| file.name.as_str()).collect();
         let is_data = |name: &String| name.rsplit('/').next().is_some_and(|name| name.starts_with("part-"));
-        let mut unused = HashMap::new();
         for name in self.table.list().await?.into_iter().filter(|name| is_data(name) && !used.contains(name.as_str())) {
-            match tidiness.unused.get(&name).copied().unwrap_or_else(Instant::now) {
-                since if since.elapsed() >= self.shared.options.keep_old_files => self.table.remove(&name).await?,
-                since => _ = unused.insert(name, since),
-            }
+            tidiness.unused.entry(name).or_insert_with(Instant::now);
         }
-        tidiness.unused = unused;
+        Ok(())
+    }
 
+    async fn vacuum(&self, tidiness: &mut Tidiness) -> Result<()> {
+        let is_due = |since: &Instant| since.elapsed() >= self.shared.options.keep_old_files;
+        for (name, _) in tidiness.unused.extract_if(|_, since| is_due(since)).collect::<Vec<_>>() {
+            self.table.remove(&name).await?;
+        }
         let mut writer = self.writer.lock().await;
         let wanted: HashSet<_> = writer.indexes.iter_mut().flat_map(|index| index.shed_runs()).collect();
         tidiness.has_runs = self.remove_runs(|path| !wanted.contains(path))?;

@@ -81,6 +81,14 @@ pub struct Commit {
 type Contents<H> = (H, Vec<(Lane, Vec<Range<u64>>)>);
 
 impl Commit {
+    /// Moves each lane's next offsets past this commit. False if it does not start at them.
+    pub fn continues(&self, ends: &mut [Vec<u64>; 3]) -> bool {
+        self.parts.iter().all(|part| {
+            let next = part.offsets.iter().map(|offsets| offsets.end).collect();
+            part.offsets.iter().map(|offsets| offsets.start).eq(std::mem::replace(&mut ends[part.lane as usize], next))
+        })
+    }
+
     /// A line of JSON, then one Arrow IPC stream for each part.
     pub(super) fn encode(&self, out: &mut Vec<u8>) -> Result<()> {
         out.reserve(self.parts.iter().map(|part| part.rows.get_array_memory_size()).sum());

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use weir_core::{Error, Lsn, Result};
 
 pub use self::commit::{Commit, CommitHeader, Counts, Lane, Part, StoredCommit};
-pub use self::recovery::{Scan, scan};
+pub use self::recovery::{Scan, damaged_segments, scan};
 pub use self::segments::{LogOptions, SegmentLog};
 
 #[async_trait]

@@ -1,7 +1,8 @@
 //! Reads the log back. A torn tail is set aside; damage to anything that was known to be durable is refused.
 
-use std::fs;
-use std::path::Path;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use weir_core::{Context, Error, ErrorKind, Lsn, Result};
 
@@ -19,14 +20,37 @@ pub struct Scan {
     abandoned: Vec<u64>,
     /// Bytes past the last whole commit, from a write that a crash cut short.
     pub torn: Vec<u8>,
+    /// The furthest position that a frame says was durable.
+    synced: u64,
+    /// The segment at which reading had to stop, and what is wrong with it.
+    damage: Option<(u64, String)>,
 }
 
 /// Hands over each whole commit in order, and changes nothing.
 pub fn scan(folder: &Path, visit: &mut dyn FnMut(StoredCommit) -> Result<()>) -> Result<Scan> {
+    let scan = scan_until_damage(folder, &segment_bases(folder)?, visit)?;
+    let Some((base, fault)) = &scan.damage else { return Ok(scan) };
+    let message = format!("the log is damaged: {} {fault}", segment_path(folder, *base).display());
+    Err(Error::new(ErrorKind::Damaged, message).hint(
+        "it holds acknowledged records, so Weir will not go on without it; restore the data folder from a backup",
+    ))
+}
+
+/// Every damaged segment, and what is wrong with it.
+pub fn damaged_segments(folder: &Path) -> Result<Vec<(PathBuf, String)>> {
+    let (mut bases, mut found) = (segment_bases(folder)?, Vec::new());
+    while let Some((base, fault)) = scan_until_damage(folder, &bases, &mut |_| Ok(()))?.damage {
+        bases.retain(|later| *later > base);
+        found.push((segment_path(folder, base), fault));
+    }
+    Ok(found)
+}
+
+fn scan_until_damage(folder: &Path, bases: &[u64], visit: &mut dyn FnMut(StoredCommit) -> Result<()>) -> Result<Scan> {
     let mut scan = Scan::default();
     // Where whole commits stop, once they have stopped short.
     let mut broken_at: Option<u64> = None;
-    for base in segment_bases(folder)? {
+    for &base in bases {
         let path = segment_path(folder, base);
         let bytes = fs::read(&path).context(format_args!("reading {}", path.display()))?;
         let end = scan.kept.last().map(|(_, end)| *end);
@@ -41,6 +65,7 @@ pub fn scan(folder: &Path, visit: &mut dyn FnMut(StoredCommit) -> Result<()>) ->
                 rest += FRAME_HEADER_BYTES + payload.len();
                 visit(StoredCommit::new(Lsn(base + rest as u64), payload)?)?;
                 scan.commits += 1;
+                scan.synced = scan.synced.max(header.synced);
             }
             scan.kept.push((base, base + rest as u64));
         } else {
@@ -51,27 +76,21 @@ pub fn scan(folder: &Path, visit: &mut dyn FnMut(StoredCommit) -> Result<()>) ->
         let stop = broken_at.unwrap_or(base + rest as u64);
         let later = memchr::memmem::find_iter(&bytes[rest..], FRAME_MAGIC).map(|at| rest + at);
         if later.filter_map(|at| FrameHeader::read(&bytes[at..], base + at as u64)).any(|header| header.synced > stop) {
-            let (first_base, _) = scan.kept.last().copied().unwrap_or((base, 0));
-            let is_header = rest == 0 && scan.torn.is_empty() && read_segment_header(&bytes)?.is_none();
-            return Err(if is_header {
-                damaged(&path, 0)
-            } else {
-                damaged(&segment_path(folder, first_base), stop - first_base)
+            let (last_base, _) = scan.kept.last().copied().unwrap_or((base, 0));
+            scan.damage = Some(match (rest == 0 && scan.torn.is_empty(), read_segment_header(&bytes)?) {
+                (true, None) => (base, "has a header that fails its checksum".to_owned()),
+                _ if scan.kept.is_empty() => (bases[0], "has lost its header".to_owned()),
+                (true, Some(_)) => (last_base, "ends early, or the segment after it is missing".to_owned()),
+                (false, _) => (last_base, format!("has a frame at byte {} that fails its checksum", stop - last_base)),
             });
+            break;
         }
         let marker = FrameHeader::read(&bytes[rest..], base + rest as u64).filter(|header| header.length == 0);
+        scan.synced = scan.synced.max(marker.map_or(0, |marker| marker.synced));
         let unread = &bytes[rest + marker.map_or(0, |_| FRAME_HEADER_BYTES)..];
         scan.torn.extend(&unread[..unread.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)]);
     }
     Ok(scan)
-}
-
-fn damaged(path: &Path, offset: u64) -> Error {
-    Error::new(
-        ErrorKind::Damaged,
-        format!("the log is damaged: the frame at byte {offset} of {} fails its checksum", path.display()),
-    )
-    .hint("it holds acknowledged records, so Weir will not go on without it; restore the data folder from a backup")
 }
 
 fn segment_bases(folder: &Path) -> Result<Vec<u64>> {
@@ -86,26 +105,39 @@ fn segment_bases(folder: &Path) -> Result<Vec<u64>> {
 
 impl Scan {
     /// Makes the files say just what was read, durably: after `kill -9` they may be only in the page cache.
-    pub(super) fn settle(&self, disk: &dyn Disk, folder: &Path) -> std::io::Result<()> {
+    pub(super) fn settle(&self, disk: &dyn Disk, folder: &Path) -> io::Result<()> {
         if !self.torn.is_empty() {
-            let path = folder.join(format!("set-aside-{}.bin", weir_core::clock::now_micros()));
-            disk.replace(&path, &self.torn)?;
-            let (bytes, file) = (self.torn.len(), path.display());
-            tracing::warn!(bytes, %file, "set aside the end of the log, which a crash cut short before it was acknowledged");
+            self.set_aside(disk, folder)?;
         }
         for base in self.abandoned.iter().rev() {
             disk.remove(&segment_path(folder, *base))?;
         }
-        for (base, end) in &self.kept {
-            let file = disk.open(&segment_path(folder, *base))?;
+        for &(base, end) in &self.kept {
+            let path = segment_path(folder, base);
+            let file = disk.open(&path)?;
+            // After a failed sync, Linux keeps the pages readable and calls them clean. Only a new write saves them.
+            let unsure = self.synced.clamp(base, end) - base;
+            let mut bytes = vec![0; (end - base - unsure) as usize];
+            fs::File::open(&path)?.read_exact_at(&mut bytes, unsure)?;
+            file.write_at(&bytes, unsure)?;
             file.sync()?;
-            file.write_at(
-                &FrameHeader { position: *end, synced: *end, ..FrameHeader::default() }.encode(),
-                end - base,
-            )?;
+            let marker = FrameHeader { position: end, synced: end, ..FrameHeader::default() };
+            file.write_at(&marker.encode(), end - base)?;
             file.truncate(end - base + FRAME_HEADER_BYTES as u64)?;
             file.sync()?;
         }
         disk.sync_dir(folder)
+    }
+
+    /// Nobody was promised these bytes, so a disk with no room for them does not stop the start.
+    fn set_aside(&self, disk: &dyn Disk, folder: &Path) -> io::Result<()> {
+        const WHAT: &str = "the end of the log, which a crash cut short before it was acknowledged";
+        let (path, bytes) = (folder.join(format!("set-aside-{}.bin", weir_core::clock::now_micros())), self.torn.len());
+        match disk.replace(&path, &self.torn) {
+            Ok(()) => tracing::warn!(bytes, file = %path.display(), "set aside {WHAT}"),
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => tracing::warn!(bytes, "no room to keep {WHAT}"),
+            Err(error) => return Err(error),
+        }
+        Ok(())
     }
 }

@@ -13,7 +13,7 @@ use weir_core::{Context, Error, ErrorKind, Lsn, Result};
 
 use super::frame::*;
 use super::{Commit, Log, StoredCommit, scan};
-use crate::disk::{Disk, DiskFile};
+use crate::disk::{Disk, DiskFile, tolerate};
 
 /// Frames up to this size are joined into one write.
 const SMALL_FRAME_BYTES: usize = 64 << 10;
@@ -42,9 +42,15 @@ struct Shared {
     options: LogOptions,
     state: Mutex<State>,
     has_work: Condvar,
-    durable: watch::Sender<Result<Lsn>>,
+    progress: watch::Sender<Progress>,
     /// Segments must go oldest first, or recovery would find a gap.
     trimming: Mutex<()>,
+}
+
+#[derive(Clone)]
+struct Progress {
+    durable: Lsn,
+    failure: Option<Error>,
 }
 
 struct State {
@@ -94,7 +100,7 @@ impl SegmentLog {
             options,
             state: Mutex::new(state),
             has_work: Condvar::new(),
-            durable: watch::Sender::new(Ok(Lsn(end))),
+            progress: watch::Sender::new(Progress { durable: Lsn(end), failure: None }),
             trimming: Mutex::new(()),
         });
         let for_writer = shared.clone();
@@ -115,11 +121,8 @@ impl Shared {
             let file = self.disk.open(&path)?;
             file.allocate(size).inspect_err(|_| _ = self.disk.remove(&path)).map(|()| file)
         };
-        let file = allocate().context("cannot extend the log").map_err(|error| match error.kind {
-            ErrorKind::DiskFull => Error::new(error.kind, "the server's disk is full, so nothing was stored")
-                .hint("send it again once there is room; queries still work"),
-            _ => error,
-        })?;
+        let file = allocate().context("cannot extend the log");
+        let file = file.map_err(|error| if error.kind == ErrorKind::DiskFull { crate::disk_full() } else { error })?;
         let segment = Arc::new(Segment { file, base, limit: base + size });
         state.queue.push(Write {
             segment: segment.clone(),
@@ -140,9 +143,11 @@ impl Shared {
             if group.is_empty() {
                 return;
             }
-            if let Err(error) = self.write(&group).context("the log cannot be written") {
+            if let Err(cause) = self.write(&group) {
+                // Never `DiskFull`, whatever the cause: that promises the sender that nothing was stored.
+                let error = Error::internal(format!("the log cannot be written: {cause}"));
                 tracing::error!(%error, "no more records can be taken until Weir starts again");
-                self.durable.send_modify(|durable| *durable = Err(error));
+                self.progress.send_modify(|progress| progress.failure = Some(error));
                 return;
             }
         }
@@ -160,7 +165,7 @@ impl Shared {
             let end = last.position + last.bytes.len() as u64;
             let marker = FrameHeader { position: end, synced: end, ..FrameHeader::default() };
             segment.file.write_at(&marker.encode(), end - segment.base)?;
-            self.durable.send_modify(|durable| *durable = Ok(Lsn(end)));
+            self.progress.send_modify(|progress| progress.durable = Lsn(end));
         }
         Ok(())
     }
@@ -175,7 +180,8 @@ impl Log for SegmentLog {
         let length =
             u32::try_from(payload.len()).or_kind(ErrorKind::TooLarge, "the request decodes to more than 4 GiB")?;
         let checksum = crc32fast::hash(payload);
-        let synced = self.shared.durable.borrow().clone()?.0;
+        let Progress { durable: Lsn(synced), failure } = self.shared.progress.borrow().clone();
+        failure.map_or(Ok(()), Err)?;
 
         let mut state = self.shared.state.lock();
         let needed = (bytes.len() + FRAME_HEADER_BYTES) as u64;
@@ -196,22 +202,23 @@ impl Log for SegmentLog {
     }
 
     async fn wait(&self, lsn: Lsn) -> Result<()> {
-        let mut durable = self.shared.durable.subscribe();
-        let reached = durable.wait_for(|durable| durable.as_ref().map_or(true, |durable| *durable >= lsn)).await;
-        reached.context("the log is closed")?.clone().map(drop)
+        let mut progress = self.shared.progress.subscribe();
+        let reached = progress.wait_for(|it| it.durable >= lsn || it.failure.is_some()).await;
+        let Progress { durable, failure } = reached.context("the log is closed")?.clone();
+        failure.filter(|_| durable < lsn).map_or(Ok(()), Err)
     }
 
     fn durable(&self) -> Lsn {
-        self.shared.durable.borrow().clone().unwrap_or_default()
+        self.shared.progress.borrow().durable
     }
 
     fn trim(&self, lsn: Lsn) -> Result<()> {
         let Shared { disk, folder, state, trimming, .. } = &*self.shared;
         let _alone = trimming.lock();
         while let Some((base, _)) = { state.lock().sealed.front().copied() }.filter(|(_, end)| *end <= lsn.0) {
-            disk.remove(&segment_path(folder, base)).context("trimming the log")?;
+            let removed = tolerate(io::ErrorKind::NotFound, disk.remove(&segment_path(folder, base)));
+            removed.and_then(|()| disk.sync_dir(folder)).context("trimming the log")?;
             state.lock().sealed.pop_front();
-            disk.sync_dir(folder).context("trimming the log")?;
         }
         Ok(())
     }

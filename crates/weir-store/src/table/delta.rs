@@ -1,6 +1,6 @@
 //! Publishes a stream's current rows as a Delta Lake table.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use arrow::datatypes::Schema;
 use deltalake_core::kernel::engine::arrow_conversion::TryIntoKernel;
@@ -8,44 +8,90 @@ use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties};
 use deltalake_core::kernel::{Action, Add, MetadataExt, StructType};
 use deltalake_core::operations::create::CreateBuilder;
 use deltalake_core::protocol::{DeltaOperation, SaveMode};
-use deltalake_core::{DeltaResult, DeltaTableBuilder};
-use weir_core::{Context, Result, clock};
+use deltalake_core::{DeltaResult, DeltaTable, DeltaTableBuilder, DeltaTableError};
+use weir_core::{Context, ErrorKind, Result, clock};
 
 use super::{DataFile, Table};
 
-/// Says what the Delta log last showed, which saves reading that log at each start.
+pub(crate) const DELTA_LOG: &str = "_delta_log";
+/// Says what one version of the Delta table holds, which saves reading its log at each start.
 const PUBLISHED: &str = "_weir/published";
+
+/// The mark in `PUBLISHED`. It only saves work, so one that cannot be read counts as none.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Published {
+    version: u64,
+    files: u128,
+    schema: u128,
+}
+
+fn digest(parts: impl Iterator<Item = String>) -> u128 {
+    xxhash_rust::xxh3::xxh3_128(parts.collect::<Vec<_>>().join("\n").as_bytes())
+}
+
+fn files_digest(files: &[&DataFile]) -> u128 {
+    digest(files.iter().map(|file| file.name.clone()))
+}
 
 impl Table {
     /// Makes the Delta table hold exactly `files`. Doing so twice changes nothing.
     pub async fn publish(&self, schema: &Schema, files: &[&DataFile]) -> Result<()> {
-        let mut digest = crc32fast::Hasher::new();
-        schema
-            .fields()
-            .iter()
-            .for_each(|field| digest.update(format!("{} {}", field.name(), field.data_type()).as_bytes()));
-        let last = files.iter().map(|file| file.name.as_str()).inspect(|name| digest.update(name.as_bytes())).last();
-        let mark = format!("{} {} {:08x}\n", files.len(), last.unwrap_or("-"), digest.finalize());
-        match self.get(PUBLISHED).await? {
-            Some(published) if published == mark => return Ok(()),
-            // A stream that has never had a row has no table yet.
-            None if files.is_empty() => return Ok(()),
-            _ => {}
+        let columns = digest(schema.fields().iter().map(|field| format!("{} {}", field.name(), field.data_type())));
+        if self.last_published().await?.is_some_and(|it| (it.files, it.schema) == (files_digest(files), columns)) {
+            return Ok(());
         }
-        let url = self.storage.url.join(&format!("{}/", self.location)).context("locating a table")?;
-        self.commit_to_delta(url, schema, files)
-            .await
-            .context(format_args!("publishing {} to Delta Lake", self.location))?;
-        self.put(PUBLISHED, mark.into()).await
+        // A version that a dead process wrote must be durable before anything is built on it.
+        self.sync_folder(DELTA_LOG).await?;
+        let committed = self.commit_to_delta(schema, files).await;
+        let Some(version) = committed.context(format_args!("publishing {} to Delta Lake", self.location))? else {
+            return Ok(());
+        };
+        let mark = serde_json::to_vec(&Published { version, files: files_digest(files), schema: columns });
+        self.put(PUBLISHED, mark.context("publishing a table")?.into()).await
     }
 
-    async fn commit_to_delta(&self, url: url::Url, schema: &Schema, files: &[&DataFile]) -> DeltaResult<()> {
-        let schema: StructType = schema.try_into_kernel()?;
-        let builder = DeltaTableBuilder::from_url(url.clone())?.with_storage_backend(self.storage.rooted.clone(), url);
-        let mut table = builder.build()?;
+    /// Whether `publish` has been through with these files, and the Delta table has not changed since.
+    pub(crate) async fn has_published(&self, files: &[&DataFile]) -> Result<bool> {
+        Ok(self.last_published().await?.is_some_and(|published| published.files == files_digest(files)))
+    }
+
+    /// The files that an outside reader of the Delta table is sent to.
+    pub async fn published_files(&self) -> Result<BTreeSet<String>> {
+        let read = async {
+            let mut table = self.delta_table()?;
+            if !table.verify_deltatable_existence().await? {
+                return Ok(BTreeSet::new());
+            }
+            table.load().await?;
+            DeltaResult::Ok(table.snapshot()?.log_data().into_iter().map(|file| file.path().into_owned()).collect())
+        };
+        read.await.or_kind(ErrorKind::Damaged, "cannot be read as a Delta table")
+    }
+
+    /// The mark, if its version is the latest: a crash can come between a commit and its mark.
+    async fn last_published(&self) -> Result<Option<Published>> {
+        let mark = self.get(PUBLISHED).await?.and_then(|mark| serde_json::from_slice::<Published>(&mark).ok());
+        let Some(mark) = mark else { return Ok(None) };
+        let has =
+            async |version: u64| self.get(&format!("{DELTA_LOG}/{version:020}.json")).await.map(|it| it.is_some());
+        Ok((has(mark.version).await? && !has(mark.version.saturating_add(1)).await?).then_some(mark))
+    }
+
+    fn delta_table(&self) -> DeltaResult<DeltaTable> {
+        let url = self.storage.url.join(&format!("{}/", self.location));
+        let url = url.map_err(|cause| DeltaTableError::InvalidTableLocation(cause.to_string()))?;
+        DeltaTableBuilder::from_url(url.clone())?.with_storage_backend(self.storage.rooted.clone(), url).build()
+    }
+
+    /// Gives the table's version. A stream that has never had a row has no table yet.
+    async fn commit_to_delta(&self, schema: &Schema, files: &[&DataFile]) -> DeltaResult<Option<u64>> {
+        let (schema, mut table): (StructType, _) = (schema.try_into_kernel()?, self.delta_table()?);
         if !table.verify_deltatable_existence().await? {
+            if files.is_empty() {
+                return Ok(None);
+            }
             let create = CreateBuilder::new().with_log_store(table.log_store()).with_columns(schema.fields().cloned());
-            return create.with_actions(files.iter().map(|file| add(file))).await.map(drop);
+            return Ok(create.with_actions(files.iter().map(|file| add(file))).await?.version());
         }
         table.load().await?;
         let state = table.snapshot()?;
@@ -57,12 +103,12 @@ impl Table {
         if *state.schema() != schema {
             actions.push(Action::Metadata(state.metadata().clone().with_schema(&schema)?));
         }
-        if !actions.is_empty() {
-            let operation = DeltaOperation::Write { mode, partition_by: None, predicate: None };
-            let commit = CommitBuilder::from(CommitProperties::default()).with_actions(actions);
-            commit.build(Some(state), table.log_store(), operation).await?;
+        if actions.is_empty() {
+            return Ok(table.version());
         }
-        Ok(())
+        let operation = DeltaOperation::Write { mode, partition_by: None, predicate: None };
+        let commit = CommitBuilder::from(CommitProperties::default()).with_actions(actions);
+        Ok(Some(commit.build(Some(state), table.log_store(), operation).await?.version()))
     }
 }
 

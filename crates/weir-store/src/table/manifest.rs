@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use weir_core::{Context, Error, ErrorKind, Lsn, Position, Result};
 
 use super::Layout;
-use crate::log::Counts;
+use crate::log::{Counts, Lane};
 
 const FORMAT: u32 = 1;
 
@@ -97,6 +97,18 @@ struct Envelope<'a> {
 }
 
 impl Manifest {
+    /// Each partition's next offset.
+    pub fn ends(&self, lane: Lane) -> Vec<u64> {
+        let partitions = if lane == Lane::Records { self.layout.partitions } else { 1 };
+        let last = self.lanes[lane as usize].stretches.last();
+        last.map_or_else(|| vec![0; partitions.into()], |it| it.offsets.iter().map(|range| range.end).collect())
+    }
+
+    /// What the Delta table is to hold.
+    pub fn live_files(&self) -> Vec<&DataFile> {
+        self.lanes[Lane::Records as usize].stretches.iter().filter_map(Stretch::live_file).collect()
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &DataFile> {
         let stretches = self.lanes.iter().flat_map(|lane| &lane.stretches);
         stretches.flat_map(|it| [Some(&it.history), it.live_file().filter(|_| it.live != Live::All)]).flatten()

@@ -3,13 +3,14 @@
 //! A stream's manifest names the files of all its lanes, so one write commits a flush. The Delta log is published
 //! from the manifest, over the same files, for readers outside Weir.
 
+mod commit;
 mod delta;
 mod files;
 mod layout;
 mod manifest;
 mod synced_store;
 
-use std::path::Path as LocalPath;
+use std::path::{Path as LocalPath, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -26,8 +27,6 @@ pub use self::manifest::{DataFile, LaneState, Live, Manifest, Stretch};
 use self::synced_store::SyncedStore;
 use crate::disk::Disk;
 
-const MANIFEST: &str = "_weir/manifest.json";
-
 /// The place that holds every stream's files.
 #[derive(Debug, Clone)]
 pub struct TableStorage {
@@ -36,22 +35,25 @@ pub struct TableStorage {
     url: Url,
     /// Takes paths below `url`.
     pub store: Arc<dyn ObjectStore>,
+    /// Where `url` is a local folder, in which a crash can leave what an object store never shows.
+    local: Option<(Arc<dyn Disk>, PathBuf)>,
 }
 
 impl TableStorage {
     pub fn new(rooted: Arc<dyn ObjectStore>, url: Url) -> Result<Self> {
         let prefix = Path::from_url_path(url.path()).or_invalid(format_args!("cannot keep tables in {url}"))?;
-        Ok(Self { store: Arc::new(PrefixStore::new(rooted.clone(), prefix)), rooted, url })
+        Ok(Self { store: Arc::new(PrefixStore::new(rooted.clone(), prefix)), rooted, url, local: None })
     }
 
     pub fn local(disk: Arc<dyn Disk>, folder: &LocalPath) -> Result<Self> {
         let url =
             Url::from_directory_path(folder).map_err(|()| Error::internal("the data folder's path is not absolute"))?;
-        Self::new(Arc::new(SyncedStore::new(disk)), url)
+        let storage = Self::new(Arc::new(SyncedStore::new(disk.clone())), url)?;
+        Ok(Self { local: Some((disk, folder.to_owned())), ..storage })
     }
 
     pub fn table(&self, location: &str) -> Table {
-        Table { storage: self.clone(), location: location.to_owned() }
+        Table { storage: self.clone(), location: location.to_owned(), uncommitted: Arc::default() }
     }
 }
 
@@ -60,6 +62,7 @@ impl TableStorage {
 pub struct Table {
     storage: TableStorage,
     location: String,
+    uncommitted: Arc<parking_lot::Mutex<commit::Uncommitted>>,
 }
 
 impl Table {
@@ -72,7 +75,7 @@ impl Table {
         Path::from(format!("{}/{name}", self.location))
     }
 
-    pub async fn put(&self, name: &str, bytes: Bytes) -> Result<()> {
+    async fn put(&self, name: &str, bytes: Bytes) -> Result<()> {
         let path = self.path(name);
         self.storage.store.put(&path, bytes.into()).await.map(drop).context(format_args!("writing {path}"))
     }
@@ -105,15 +108,5 @@ impl Table {
 
     pub async fn remove(&self, name: &str) -> Result<()> {
         self.storage.store.delete(&self.path(name)).await.context(format_args!("removing {}", self.path(name)))
-    }
-
-    pub async fn manifest(&self) -> Result<Option<Manifest>> {
-        let bytes = self.get(MANIFEST).await?;
-        bytes.map(|bytes| Manifest::decode(&bytes).map_err(|error| error.within(self.path(MANIFEST)))).transpose()
-    }
-
-    /// The commit point of a flush, a compaction or a new generation.
-    pub async fn commit(&self, manifest: &Manifest) -> Result<()> {
-        self.put(MANIFEST, manifest.encode()?.into()).await
     }
 }

@@ -12,7 +12,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::*;
 
-use crate::disk::Disk;
+use crate::disk::{Disk, tolerate};
 
 #[derive(Debug, Clone)]
 pub(super) struct SyncedStore {
@@ -76,9 +76,12 @@ impl ObjectStore for SyncedStore {
 
     fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
         let store = self.clone();
+        // As in any object store, what is not there counts as deleted.
+        let remove =
+            |disk: &dyn Disk, path: &std::path::Path| tolerate(std::io::ErrorKind::NotFound, disk.remove(path));
         let delete = move |location: Path| {
             let store = store.clone();
-            async move { store.change(&location, |disk, path| disk.remove(path)).await.map(|()| location) }
+            async move { store.change(&location, remove).await.map(|()| location) }
         };
         locations.and_then(delete).boxed()
     }
