@@ -29,7 +29,7 @@ impl Session {
         let task = self.engine.runner.spawn(async move {
             let limit = session.engine.options.query_timeout;
             tokio::time::timeout(limit, session.answer(&sql, format, sender)).await.unwrap_or_else(|_| {
-                Err(Error::new(ErrorKind::Invalid, format!("the query ran for more than {} s", limit.as_secs()))
+                Err(Error::new(ErrorKind::Invalid, format!("the query ran for more than {limit:?}"))
                     .hint("narrow it, or start the server with a longer --query-timeout"))
             })
         })?;

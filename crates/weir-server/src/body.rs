@@ -24,18 +24,19 @@ const MOST_HELD_BYTES: usize = 2 * limits::BODY_BYTES;
 /// Bodies being decoded together, each of which takes several times its size meanwhile. A larger one goes alone.
 const MOST_DECODING_KIB: u32 = 16 << 10;
 const SMALL_BYTES: usize = 16 << 10;
-const MOST_SILENCE: Duration = Duration::from_secs(60);
 const MOST_DRAINING: Duration = Duration::from_secs(10);
 
 pub(crate) struct Budget {
     held_bytes: AtomicUsize,
     decoding: Semaphore,
     expanding: Semaphore,
+    most_silence: Duration,
 }
 
-impl Default for Budget {
-    fn default() -> Self {
+impl Budget {
+    pub fn new(most_silence: Duration) -> Self {
         Self {
+            most_silence,
             held_bytes: AtomicUsize::new(0),
             decoding: Semaphore::new(MOST_DECODING_KIB as usize),
             expanding: Semaphore::new(2),
@@ -114,7 +115,10 @@ impl Incoming {
         }
         let (mut held, mut pieces) = (Held { budget, bytes: 0, turn: None }, Vec::new());
         while let Some(frames) = &mut self.frames {
-            match tokio::time::timeout(MOST_SILENCE, frames.next()).await.or_invalid("the body stopped arriving")? {
+            match tokio::time::timeout(budget.most_silence, frames.next())
+                .await
+                .or_invalid("the body stopped arriving")?
+            {
                 Some(piece) => held.add(pieces.push_mut(piece.or_invalid("the body was cut short")?).len())?,
                 None => self.frames = None,
             }

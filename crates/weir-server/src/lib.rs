@@ -3,6 +3,7 @@
 mod admin;
 mod auth;
 mod body;
+mod connections;
 mod contracts;
 mod metrics;
 mod problem;
@@ -15,10 +16,8 @@ mod tail;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use weir_core::{Context, Result};
 use weir_engine::{Engine, Role};
 
 pub use problem::ProblemDetails;
@@ -35,30 +34,29 @@ struct Server {
     metrics: metrics::HttpMetrics,
 }
 
-/// Serves until `stopping` is cancelled.
+/// Serves until `stopping` is cancelled. A client that sends or reads nothing for `client_timeout` is dropped.
 pub async fn serve(
     listener: TcpListener,
     engine: Arc<Engine>,
     anonymous: Option<Role>,
+    client_timeout: Duration,
     stopping: CancellationToken,
-) -> Result<()> {
+) {
     let server = Server {
         engine,
         anonymous,
         stopping: stopping.clone(),
-        bodies: Default::default(),
+        bodies: body::Budget::new(client_timeout),
         metrics: Default::default(),
     };
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    let serving = axum::serve(listener, routes::router(Arc::new(server)))
-        .with_graceful_shutdown(stopping.clone().cancelled_owned());
+    let serving = connections::serve(listener, routes::router(Arc::new(server)), client_timeout, &stopping);
     let overdue = async {
         stopping.cancelled().await;
         tokio::time::sleep(GRACE).await;
         tracing::warn!("stopping with requests still open");
     };
     tokio::select! {
-        outcome = serving => outcome.context("serving HTTP"),
-        () = overdue => Ok(()),
+        () = serving => {}
+        () = overdue => {}
     }
 }

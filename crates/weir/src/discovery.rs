@@ -18,6 +18,8 @@ pub struct Announcement(PathBuf);
 
 impl Announcement {
     pub fn new(folder: &Path, url: &str) -> Result<Self> {
+        // If the new one cannot be written, a killed server's must not send the token to whoever has its port now.
+        let _ = fs::remove_file(folder.join(URL_FILE));
         write_private(&folder.join(URL_FILE), url).map(|()| Self(folder.join(URL_FILE)))
     }
 }

@@ -9,7 +9,6 @@ use super::*;
 
 const FORMAT: u32 = 1;
 const READING: &str = "reading the catalog";
-const WRITING: &str = "writing the catalog";
 
 pub struct SqliteCatalog(SqlitePool);
 
@@ -22,9 +21,9 @@ impl SqliteCatalog {
         let pool = SqlitePoolOptions::new().max_connections(1).connect_with(options).await.context(&opening)?;
         match query_scalar("pragma user_version").fetch_one(&pool).await.or_kind(ErrorKind::Damaged, &opening)? {
             0 => {
-                let mut transaction = pool.begin().await.context(WRITING)?;
-                sqlx::raw_sql(include_str!("schema.sql")).execute(&mut *transaction).await.context(WRITING)?;
-                transaction.commit().await.context(WRITING)?;
+                let mut transaction = pool.begin().await.map_err(write_error)?;
+                sqlx::raw_sql(include_str!("schema.sql")).execute(&mut *transaction).await.map_err(write_error)?;
+                transaction.commit().await.map_err(write_error)?;
             }
             format => crate::check_format("the catalog", format, FORMAT)?,
         }
@@ -85,6 +84,14 @@ impl SqliteCatalog {
     }
 }
 
+fn write_error(cause: sqlx::Error) -> Error {
+    const SQLITE_FULL: &str = "13";
+    if cause.as_database_error().and_then(|error| error.code()).is_some_and(|code| code == SQLITE_FULL) {
+        return crate::disk_full();
+    }
+    Error::from_cause(ErrorKind::Internal, &cause).within("writing the catalog")
+}
+
 fn contract_of(row: &SqliteRow) -> ContractRecord {
     ContractRecord {
         contract_id: row.get("contract_id"),
@@ -105,7 +112,7 @@ impl Catalog for SqliteCatalog {
 
     async fn add_tenant(&self, name: &str) -> Result<TenantRecord> {
         let insert = query("insert into tenants (name) values ($1) on conflict do nothing").bind(name);
-        match insert.execute(&self.0).await.context(WRITING)? {
+        match insert.execute(&self.0).await.map_err(write_error)? {
             done if done.rows_affected() == 0 => {
                 Err(Error::new(ErrorKind::Conflict, format!("the tenant `{name}` exists already")))
             }
@@ -126,7 +133,7 @@ impl Catalog for SqliteCatalog {
     async fn add_token(&self, token: &TokenRecord) -> Result<()> {
         let insert = query("insert into tokens (hash, tenant, role, name) values ($1, $2, $3, $4)");
         let insert = insert.bind(&token.hash).bind(token.tenant.0).bind(&token.role).bind(&token.name);
-        insert.execute(&self.0).await.map(drop).context(WRITING)
+        insert.execute(&self.0).await.map(drop).map_err(write_error)
     }
 
     async fn streams(&self) -> Result<Vec<StreamRecord>> {
@@ -147,7 +154,7 @@ impl Catalog for SqliteCatalog {
         tenant: TenantId,
         contracts: &[(ContractRecord, Vec<StreamClaim>)],
     ) -> Result<Vec<StreamRecord>> {
-        self.try_apply(tenant, contracts).await.context(WRITING)
+        self.try_apply(tenant, contracts).await.map_err(write_error)
     }
 
     async fn revisions(&self, tenant: TenantId, contract_id: &str) -> Result<Vec<ContractRecord>> {
@@ -161,7 +168,7 @@ impl Catalog for SqliteCatalog {
             .execute(&self.0)
             .await
             .map(drop)
-            .context(WRITING)
+            .map_err(write_error)
     }
 
     async fn close(&self) {

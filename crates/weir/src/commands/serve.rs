@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
-use weir_core::{Context, Result};
+use weir_core::{Context, ErrorKind, Result};
 use weir_engine::{Engine, EngineOptions, Role};
 use weir_stream::StreamOptions;
 
@@ -48,8 +48,12 @@ pub struct ServerOptions {
     /// Memory for all running queries together, beyond which they spill to disk
     #[arg(long, default_value_t = 2048, value_name = "MIB")]
     query_memory: u32,
+    /// Stop a query that runs for longer
     #[arg(long, default_value = "10m", value_parser = humantime::parse_duration, value_name = "TIME")]
     query_timeout: Duration,
+    /// Drop a client that sends nothing, or reads nothing of its answer, for this long
+    #[arg(long, default_value = "2m", value_parser = humantime::parse_duration, value_name = "TIME")]
+    client_timeout: Duration,
     /// WEIR_LOG sets the level, such as `debug`
     #[arg(long, env = "WEIR_LOG_FORMAT", value_enum, default_value = "text")]
     log_format: TextOrJson,
@@ -92,9 +96,11 @@ impl ServerOptions {
         let token = discovery::admin_token(engine.folder())?;
         engine.admit_operator(&token)?;
         if let Some(resources) = resources {
-            let applied = engine.session_as(Role::Admin, "operator", None)?.apply(resources).await?;
-            applied.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
-            tracing::info!(streams = applied.streams.len(), "read the project");
+            let applied = engine.session_as(Role::Admin, "operator", None)?.apply(resources).await;
+            if let Some(applied) = unless_disk_full(applied, "the project's changes are not applied")? {
+                applied.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+                tracing::info!(streams = applied.streams.len(), "read the project");
+            }
         }
 
         let listening =
@@ -111,15 +117,17 @@ impl ServerOptions {
             let (mut signals, stopping) = (signal(kind).context("listening for signals")?, stopping.clone());
             tokio::spawn(async move { signals.recv().await.inspect(|()| stopping.cancel()) });
         }
-        let _announced = Announcement::new(engine.folder(), &url)?;
+        let _announced =
+            unless_disk_full(Announcement::new(engine.folder(), &url), "clients need WEIR_URL and WEIR_TOKEN")?;
         tracing::info!(url, data = %engine.folder().display(), "ready");
         on_ready(Connection { url: Some(url), token: Some(token), ..Connection::default() });
 
+        let client_timeout = self.client_timeout.clamp(Duration::from_secs(1), Duration::from_secs(u32::MAX.into()));
         tokio::select! {
-            outcome = weir_server::serve(listener, engine.clone(), self.anonymous, stopping) => outcome?,
+            () = weir_server::serve(listener, engine.clone(), self.anonymous, client_timeout, stopping) => {}
             failure = engine.failure() => return Err(failure.hint("all that was acknowledged is safe; see to the disk, and start again")),
         }
-        engine.close().await?;
+        unless_disk_full(engine.close().await, "the newest records stay in the log")?;
         tracing::info!("stopped");
         Ok(())
     }
@@ -132,5 +140,16 @@ impl ServerOptions {
             TextOrJson::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
             TextOrJson::Json => logger.json().flatten_event(true).init(),
         }
+    }
+}
+
+/// A full disk must not keep the server from starting to answer queries, or from stopping.
+fn unless_disk_full<T>(outcome: Result<T>, consequence: &str) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind == ErrorKind::DiskFull => {
+            tracing::warn!(%error, "the disk is full, so {consequence}");
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
     }
 }

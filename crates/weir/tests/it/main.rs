@@ -5,6 +5,7 @@ mod bad_input;
 mod changes;
 mod corrections;
 mod durability;
+mod limits;
 mod one_verdict;
 mod operating;
 mod pushing;

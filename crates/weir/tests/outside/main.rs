@@ -1,5 +1,6 @@
 //! Tests that need the corpus of public files, Python, or other servers. `scripts/test-outside` runs them.
 
+mod full_disk;
 mod harbour;
 mod outside_readers;
 #[path = "../support/mod.rs"]

@@ -143,13 +143,15 @@ impl Project {
 
     pub fn start_with(&mut self, arguments: &[&str]) {
         let data = if arguments[0] == "demo" { ".weir-demo" } else { ".weir" };
-        let address = self.path(&format!("{data}/server.url"));
-        let _ = fs::remove_file(&address);
         let log = fs::File::options().create(true).append(true).open(self.path("server.log")).unwrap();
+        let earlier = self.read("server.log").len();
         let mut server = self.command(arguments).args(["--listen", "127.0.0.1:0"]).stderr(log).spawn().unwrap();
+        // From the log, since a full disk has no room for the file that holds the address.
         self.url = eventually("the server", || {
-            assert!(server.try_wait().unwrap().is_none(), "the server did not start:\n{}", self.read("server.log"));
-            fs::read_to_string(&address).ok().map(|url| url.trim().to_owned())
+            let log = self.read("server.log");
+            assert!(server.try_wait().unwrap().is_none(), "the server did not start:\n{log}");
+            let (_, address) = log[earlier..].split_once("ready")?.1.split_once("http://")?;
+            Some(format!("http://{}", address.split_once('"')?.0))
         });
         self.token = self.read(&format!("{data}/admin.token")).trim().to_owned();
         self.server = Some(server);
