@@ -122,7 +122,7 @@ impl Engine {
 
 /// A new catalog would give out ids that the stored data already has.
 fn refuse_data_without_catalog(folder: &Path) -> Result<()> {
-    match folder.join("tables").exists() {
+    match folder.join(weir_store::TABLES_FOLDER).exists() {
         true => Err(Error::new(ErrorKind::Damaged, format!("{} has tables but no catalog", folder.display()))
             .hint("restore catalog.sqlite from a backup")),
         false => Ok(()),

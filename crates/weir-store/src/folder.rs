@@ -9,6 +9,10 @@ use weir_core::{Context, Error, ErrorKind, Result};
 use crate::disk::{Disk, LocalDisk};
 
 const FORMAT: u32 = 1;
+pub(crate) const FORMAT_FILE: &str = "FORMAT";
+pub(crate) const CATALOG_FILE: &str = "catalog.sqlite";
+pub const LOG_FOLDER: &str = "log";
+pub const TABLES_FOLDER: &str = "tables";
 
 /// Held for as long as this process may write to the folder.
 #[derive(Debug)]
@@ -33,8 +37,8 @@ impl DataFolder {
             };
         }
         let folder = Self { path, _lock: lock };
-        match fs::read_to_string(folder.path.join("FORMAT")) {
-            Ok(text) => crate::check_format("the data folder", text.trim().parse().unwrap_or(0), FORMAT)?,
+        match fs::read_to_string(folder.path.join(FORMAT_FILE)) {
+            Ok(text) => check_folder_format(&text)?,
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => folder.initialise().or_invalid(&cannot)?,
             Err(error) => return Err(error).or_invalid(&cannot),
         }
@@ -46,9 +50,12 @@ impl DataFolder {
         if self.path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(".weir")) {
             fs::write(self.path.join(".gitignore"), "*\n")?;
         }
+        // The folders further up may be new too. One that cannot be synced is not ours, and so is not new.
+        let mut above = self.path.ancestors().skip(1).map(|parent| LocalDisk.sync_dir(parent));
+        above.next().transpose()?;
+        above.for_each(drop);
         let disk: &dyn Disk = &LocalDisk;
-        disk.replace(&self.path.join("FORMAT"), format!("{FORMAT}\n").as_bytes())?;
-        self.path.parent().map_or(Ok(()), |parent| disk.sync_dir(parent))
+        disk.replace(&self.path.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())
     }
 
     pub fn path(&self) -> &Path {
@@ -56,6 +63,10 @@ impl DataFolder {
     }
 
     pub fn catalog(&self) -> PathBuf {
-        self.path.join("catalog.sqlite")
+        self.path.join(CATALOG_FILE)
     }
+}
+
+pub(crate) fn check_folder_format(text: &str) -> Result<()> {
+    crate::check_format("the data folder", text.trim().parse().unwrap_or(0), FORMAT)
 }

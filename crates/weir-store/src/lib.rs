@@ -2,11 +2,12 @@
 
 pub mod catalog;
 pub mod disk;
+pub mod doctor;
 mod folder;
 pub mod log;
 pub mod table;
 
-pub use folder::DataFolder;
+pub use folder::{DataFolder, LOG_FOLDER, TABLES_FOLDER};
 
 use weir_core::{Error, ErrorKind, Result};
 

@@ -13,6 +13,7 @@ use weir_sql::SqlEngine;
 use weir_store::disk::Disk;
 use weir_store::log::{Lane, Log, LogOptions, SegmentLog, StoredCommit};
 use weir_store::table::TableStorage;
+use weir_store::{LOG_FOLDER, TABLES_FOLDER};
 
 use crate::stream::State;
 use crate::tail::Entry;
@@ -112,7 +113,7 @@ impl Streams {
         options: StreamOptions,
         definitions: Vec<Definition>,
     ) -> Result<Self> {
-        let storage = TableStorage::local(disk.clone(), &folder.join("tables"))?;
+        let storage = TableStorage::local(disk.clone(), &folder.join(TABLES_FOLDER))?;
         let mut states = BTreeMap::new();
         for definition in definitions {
             let (id, table) = (definition.id, storage.table(&definition.location));
@@ -125,7 +126,7 @@ impl Streams {
             Some((state, _, ends)) if stored.lsn > state.manifest.lsn => recover(state, ends, stored),
             _ => Ok(()),
         };
-        let log = SegmentLog::open(disk.clone(), &folder.join("log"), options.log, floor, &mut replay)?;
+        let log = SegmentLog::open(disk.clone(), &folder.join(LOG_FOLDER), options.log, floor, &mut replay)?;
         let shared = Arc::new(Shared {
             log: Box::new(log),
             disk,

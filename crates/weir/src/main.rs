@@ -49,6 +49,7 @@ enum Command {
     Delete(streams::Delete),
     Tenant(access::Tenant),
     Token(access::Token),
+    Doctor(doctor::Doctor),
 }
 
 fn main() -> ExitCode {
@@ -71,6 +72,7 @@ fn main() -> ExitCode {
         Command::Delete(command) => command.run(),
         Command::Tenant(command) => command.run(),
         Command::Token(command) => command.run(),
+        Command::Doctor(command) => command.run(),
     };
     let status = outcome.unwrap_or_else(|error| {
         terminal::report_error(&error);

@@ -30,6 +30,14 @@ impl SqliteCatalog {
         Ok(Self(pool))
     }
 
+    /// Has SQLite check every page, index and reference.
+    pub(crate) async fn verify(&self) -> Result<()> {
+        let check = "select * from pragma_integrity_check where integrity_check <> 'ok' union all
+                     select 'a row of ' || \"table\" || ' refers to nothing in ' || parent from pragma_foreign_key_check";
+        let faults: Vec<String> = query_scalar(check).fetch_all(&self.0).await.context(READING)?;
+        faults.first().map_or(Ok(()), |fault| Err(Error::new(ErrorKind::Damaged, fault)))
+    }
+
     async fn try_apply(
         &self,
         tenant: TenantId,
@@ -92,22 +100,22 @@ fn write_error(cause: sqlx::Error) -> Error {
     Error::from_cause(ErrorKind::Internal, &cause).within("writing the catalog")
 }
 
-fn contract_of(row: &SqliteRow) -> ContractRecord {
-    ContractRecord {
-        contract_id: row.get("contract_id"),
-        version: row.get("version"),
-        file: row.get("file"),
-        text: row.get("text"),
-        variables: row.get("variables"),
-        applied_at: row.get("applied_at"),
-    }
+fn contract_of(row: &SqliteRow) -> sqlx::Result<ContractRecord> {
+    Ok(ContractRecord {
+        contract_id: row.try_get("contract_id")?,
+        version: row.try_get("version")?,
+        file: row.try_get("file")?,
+        text: row.try_get("text")?,
+        variables: row.try_get("variables")?,
+        applied_at: row.try_get("applied_at")?,
+    })
 }
 
 #[async_trait]
 impl Catalog for SqliteCatalog {
     async fn tenants(&self) -> Result<Vec<TenantRecord>> {
-        let tenant = |row: SqliteRow| TenantRecord { id: TenantId(row.get("id")), name: row.get("name") };
-        query("select * from tenants order by id").map(tenant).fetch_all(&self.0).await.context(READING)
+        let tenant = |row: SqliteRow| Ok(TenantRecord { id: TenantId(row.try_get("id")?), name: row.try_get("name")? });
+        query("select * from tenants order by id").try_map(tenant).fetch_all(&self.0).await.context(READING)
     }
 
     async fn add_tenant(&self, name: &str) -> Result<TenantRecord> {
@@ -121,13 +129,15 @@ impl Catalog for SqliteCatalog {
     }
 
     async fn tokens(&self) -> Result<Vec<TokenRecord>> {
-        let token = |row: SqliteRow| TokenRecord {
-            hash: row.get("hash"),
-            tenant: TenantId(row.get("tenant")),
-            role: row.get("role"),
-            name: row.get("name"),
+        let token = |row: SqliteRow| {
+            Ok(TokenRecord {
+                hash: row.try_get("hash")?,
+                tenant: TenantId(row.try_get("tenant")?),
+                role: row.try_get("role")?,
+                name: row.try_get("name")?,
+            })
         };
-        query("select * from tokens").map(token).fetch_all(&self.0).await.context(READING)
+        query("select * from tokens").try_map(token).fetch_all(&self.0).await.context(READING)
     }
 
     async fn add_token(&self, token: &TokenRecord) -> Result<()> {
@@ -137,16 +147,18 @@ impl Catalog for SqliteCatalog {
     }
 
     async fn streams(&self) -> Result<Vec<StreamRecord>> {
-        let stream = |row: SqliteRow| StreamRecord {
-            id: StreamId(row.get("id")),
-            tenant: TenantId(row.get("tenant")),
-            name: row.get("name"),
-            location: row.get("location"),
-            contract: contract_of(&row),
+        let stream = |row: SqliteRow| {
+            Ok(StreamRecord {
+                id: StreamId(row.try_get("id")?),
+                tenant: TenantId(row.try_get("tenant")?),
+                name: row.try_get("name")?,
+                location: row.try_get("location")?,
+                contract: contract_of(&row)?,
+            })
         };
         let select =
             query("select * from streams join contracts using (revision, tenant) where name is not null order by id");
-        select.map(stream).fetch_all(&self.0).await.context(READING)
+        select.try_map(stream).fetch_all(&self.0).await.context(READING)
     }
 
     async fn apply(
@@ -159,7 +171,13 @@ impl Catalog for SqliteCatalog {
 
     async fn revisions(&self, tenant: TenantId, contract_id: &str) -> Result<Vec<ContractRecord>> {
         let select = query("select * from contracts where tenant = $1 and contract_id = $2 order by revision");
-        select.bind(tenant.0).bind(contract_id).map(|row| contract_of(&row)).fetch_all(&self.0).await.context(READING)
+        select
+            .bind(tenant.0)
+            .bind(contract_id)
+            .try_map(|row| contract_of(&row))
+            .fetch_all(&self.0)
+            .await
+            .context(READING)
     }
 
     async fn delete_stream(&self, stream: StreamId) -> Result<()> {

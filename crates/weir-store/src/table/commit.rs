@@ -29,11 +29,17 @@ impl Table {
     /// The manifest, made safe to build on: the process that wrote it may have died before it was durable.
     pub async fn recover(&self) -> Result<Option<Manifest>> {
         self.sync_folder(OWN_FOLDER).await?;
-        self.manifest().await
+        let manifest = self.manifest().await?;
+        manifest
+            .iter()
+            .flat_map(Manifest::files)
+            .for_each(|file| self.storage.files.expect(self.path(&file.name), file));
+        Ok(manifest)
     }
 
     pub async fn put_file(&self, file: &DataFile, bytes: Bytes) -> Result<()> {
         self.uncommitted.lock().files.push(file.name.clone());
+        self.storage.files.expect(self.path(&file.name), file);
         self.put(&file.name, bytes).await
     }
 

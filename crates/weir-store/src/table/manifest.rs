@@ -121,7 +121,7 @@ impl Manifest {
         serde_json::to_vec(&envelope).context("encoding a manifest")
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
         let envelope: Envelope = serde_json::from_slice(bytes).or_kind(ErrorKind::Damaged, "it is damaged")?;
         crate::check_format("it", envelope.format, FORMAT)?;
         if crc32fast::hash(envelope.manifest.get().as_bytes()) != envelope.checksum {

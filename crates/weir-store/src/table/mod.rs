@@ -3,6 +3,7 @@
 //! A stream's manifest names the files of all its lanes, so one write commits a flush. The Delta log is published
 //! from the manifest, over the same files, for readers outside Weir.
 
+mod checked_store;
 mod commit;
 mod delta;
 mod files;
@@ -21,6 +22,9 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use url::Url;
 use weir_core::{Context, Error, ErrorKind, Result};
 
+use self::checked_store::CheckedStore;
+pub use self::commit::MANIFEST;
+pub(crate) use self::delta::DELTA_LOG;
 pub use self::files::{FileWriter, read_file};
 pub use self::layout::{Column, Layout, stored_type};
 pub use self::manifest::{DataFile, LaneState, Live, Manifest, Stretch};
@@ -33,8 +37,10 @@ pub struct TableStorage {
     /// Takes the whole paths of `url`, as Delta Lake needs.
     rooted: Arc<dyn ObjectStore>,
     url: Url,
-    /// Takes paths below `url`.
+    /// Takes paths below `url`, and reads only data files that pass their checksums.
     pub store: Arc<dyn ObjectStore>,
+    /// The same as `store`.
+    files: Arc<CheckedStore>,
     /// Where `url` is a local folder, in which a crash can leave what an object store never shows.
     local: Option<(Arc<dyn Disk>, PathBuf)>,
 }
@@ -42,7 +48,8 @@ pub struct TableStorage {
 impl TableStorage {
     pub fn new(rooted: Arc<dyn ObjectStore>, url: Url) -> Result<Self> {
         let prefix = Path::from_url_path(url.path()).or_invalid(format_args!("cannot keep tables in {url}"))?;
-        Ok(Self { store: Arc::new(PrefixStore::new(rooted.clone(), prefix)), rooted, url, local: None })
+        let files = Arc::new(CheckedStore::new(Arc::new(PrefixStore::new(rooted.clone(), prefix))));
+        Ok(Self { store: files.clone(), files, rooted, url, local: None })
     }
 
     pub fn local(disk: Arc<dyn Disk>, folder: &LocalPath) -> Result<Self> {
@@ -75,14 +82,18 @@ impl Table {
         Path::from(format!("{}/{name}", self.location))
     }
 
+    fn store(&self) -> &dyn ObjectStore {
+        &self.storage.files.unchecked
+    }
+
     async fn put(&self, name: &str, bytes: Bytes) -> Result<()> {
         let path = self.path(name);
-        self.storage.store.put(&path, bytes.into()).await.map(drop).context(format_args!("writing {path}"))
+        self.store().put(&path, bytes.into()).await.map(drop).context(format_args!("writing {path}"))
     }
 
     pub async fn get(&self, name: &str) -> Result<Option<Bytes>> {
         let path = self.path(name);
-        match async { self.storage.store.get(&path).await?.bytes().await }.await {
+        match async { self.store().get(&path).await?.bytes().await }.await {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             outcome => outcome.map(Some).context(format_args!("reading {path}")),
         }
@@ -90,7 +101,7 @@ impl Table {
 
     /// A data file's bytes, checked against the manifest's record of them.
     pub async fn get_file(&self, file: &DataFile) -> Result<Bytes> {
-        let damaged = |how| Error::new(ErrorKind::Damaged, format!("the table file {} {how}", self.path(&file.name)));
+        let damaged = |how| damaged_file(&self.path(&file.name), how);
         let bytes = self.get(&file.name).await?.ok_or_else(|| damaged("is missing"))?;
         if crc32fast::hash(&bytes) == file.checksum { Ok(bytes) } else { Err(damaged("fails its checksum")) }
     }
@@ -98,15 +109,18 @@ impl Table {
     /// The names of all files, the Delta log's included.
     pub async fn list(&self) -> Result<Vec<String>> {
         let folder = Path::from(self.location.as_str());
-        let names = self
-            .storage
-            .store
-            .list(Some(&folder))
-            .map_ok(|it| it.location.as_ref()[folder.as_ref().len() + 1..].to_owned());
+        let names =
+            self.store().list(Some(&folder)).map_ok(|it| it.location.as_ref()[folder.as_ref().len() + 1..].to_owned());
         names.try_collect().await.context(format_args!("listing {folder}"))
     }
 
     pub async fn remove(&self, name: &str) -> Result<()> {
-        self.storage.store.delete(&self.path(name)).await.context(format_args!("removing {}", self.path(name)))
+        self.storage.files.forget(&self.path(name));
+        self.store().delete(&self.path(name)).await.context(format_args!("removing {}", self.path(name)))
     }
+}
+
+fn damaged_file(path: &Path, how: &str) -> Error {
+    Error::new(ErrorKind::Damaged, format!("the table file {path} {how}"))
+        .hint("`weir doctor` lists all damage; restore the data folder from a backup")
 }

@@ -38,10 +38,10 @@ impl SyncedStore {
             _ => Error::Generic { store: "local disk", source: cause.into() },
         })
     }
+}
 
-    fn unsupported(operation: &str) -> Error {
-        Error::NotImplemented { operation: operation.to_owned(), implementer: "Weir's table storage".to_owned() }
-    }
+pub(super) fn unsupported(operation: &str) -> Error {
+    Error::NotImplemented { operation: operation.to_owned(), implementer: "Weir's table storage".to_owned() }
 }
 
 impl fmt::Display for SyncedStore {
@@ -63,7 +63,7 @@ impl ObjectStore for SyncedStore {
     }
 
     async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        Err(Self::unsupported("multipart upload"))
+        Err(unsupported("multipart upload"))
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
@@ -99,6 +99,6 @@ impl ObjectStore for SyncedStore {
     }
 
     async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> Result<()> {
-        Err(Self::unsupported("copy"))
+        Err(unsupported("copy"))
     }
 }

@@ -3,6 +3,7 @@ pub mod apply;
 pub mod check;
 pub mod demo;
 pub mod diff;
+pub mod doctor;
 pub mod exchange;
 pub mod lint;
 pub mod push;

@@ -109,10 +109,7 @@ fn a_damaged_log_is_named_and_never_served() {
     project.push("readings", &[reading("a-device-to-find", 0, 1)]);
     project.kill();
     let segment = files_under(&project.path(".weir/log"), ".log").remove(0);
-    let mut bytes = std::fs::read(&segment).unwrap();
-    let at = bytes.windows(16).position(|window| window == b"a-device-to-find").unwrap();
-    bytes[at] ^= 1;
-    std::fs::write(&segment, bytes).unwrap();
+    flip_bit(&segment, |bytes| bytes.windows(16).position(|window| window == b"a-device-to-find").unwrap());
     project
         .run(&["serve", "--listen", "127.0.0.1:0"])
         .expect(2)

@@ -4,6 +4,7 @@ mod access;
 mod bad_input;
 mod changes;
 mod corrections;
+mod doctor;
 mod durability;
 mod limits;
 mod one_verdict;

@@ -266,3 +266,11 @@ pub fn files_under(folder: &Path, ending: &str) -> Vec<PathBuf> {
         walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten().map(walkdir::DirEntry::into_path);
     paths.filter(|path| path.to_string_lossy().ends_with(ending)).collect()
 }
+
+/// Flips a bit at the offset that `choose` finds in the file. Doing so again undoes it.
+pub fn flip_bit(path: &Path, choose: impl FnOnce(&[u8]) -> usize) {
+    let mut bytes = fs::read(path).unwrap();
+    let at = choose(&bytes);
+    bytes[at] ^= 1;
+    fs::write(path, bytes).unwrap();
+}
