@@ -2,6 +2,7 @@
 
 mod access;
 mod apply;
+mod backup;
 mod describe;
 mod engine;
 mod query;

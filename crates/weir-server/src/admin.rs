@@ -1,5 +1,8 @@
 use axum::Json;
-use axum::http::StatusCode;
+use axum::body::Body;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use weir_engine::Role;
@@ -49,4 +52,11 @@ pub(crate) async fn create_token(
     Document(new): Document<NewToken>,
 ) -> Answer<(StatusCode, Json<Token>)> {
     Ok((StatusCode::CREATED, Json(Token { token: session.create_token(new.role, new.name.as_deref()).await? })))
+}
+
+/// Everything that the server holds, as a tar archive for `weir restore`. A failure on the way cuts it short.
+#[utoipa::path(get, path = "/api/v1/backup", responses((status = 200, body = String, content_type = "application/x-tar")))]
+pub(crate) async fn backup(Caller(session): Caller) -> Answer<impl IntoResponse> {
+    let pieces = session.backup().await?.inspect_err(|error| tracing::error!(%error, "a backup failed"));
+    Ok(([(header::CONTENT_TYPE, "application/x-tar")], Body::from_stream(pieces)))
 }

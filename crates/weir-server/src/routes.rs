@@ -41,6 +41,7 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
         .routes(routes!(contracts::plan))
         .routes(routes!(admin::tenants, admin::create_tenant))
         .routes(routes!(admin::create_token))
+        .routes(routes!(admin::backup))
         .split_for_parts();
     router
         .fallback(not_found)

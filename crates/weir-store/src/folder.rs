@@ -8,9 +8,11 @@ use weir_core::{Context, Error, ErrorKind, Result};
 
 use crate::disk::{Disk, LocalDisk};
 
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
+/// In place of the format, until a restore has ended.
+pub(crate) const RESTORING: &str = "restoring";
 pub(crate) const FORMAT_FILE: &str = "FORMAT";
-pub(crate) const CATALOG_FILE: &str = "catalog.sqlite";
+pub const CATALOG_FILE: &str = "catalog.sqlite";
 pub const LOG_FOLDER: &str = "log";
 pub const TABLES_FOLDER: &str = "tables";
 
@@ -54,8 +56,12 @@ impl DataFolder {
         let mut above = self.path.ancestors().skip(1).map(|parent| LocalDisk.sync_dir(parent));
         above.next().transpose()?;
         above.for_each(drop);
+        self.mark(FORMAT)
+    }
+
+    pub(crate) fn mark(&self, format: impl std::fmt::Display) -> std::io::Result<()> {
         let disk: &dyn Disk = &LocalDisk;
-        disk.replace(&self.path.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())
+        disk.replace(&self.path.join(FORMAT_FILE), format!("{format}\n").as_bytes())
     }
 
     pub fn path(&self) -> &Path {
@@ -68,5 +74,9 @@ impl DataFolder {
 }
 
 pub(crate) fn check_folder_format(text: &str) -> Result<()> {
+    if text.trim() == RESTORING {
+        return Err(Error::new(ErrorKind::Damaged, "a restore into the data folder did not finish")
+            .hint("empty the folder, and restore again"));
+    }
     crate::check_format("the data folder", text.trim().parse().unwrap_or(0), FORMAT)
 }

@@ -1,5 +1,6 @@
 //! Where things are kept. The log, the catalog and table storage each stand behind a trait.
 
+pub mod backup;
 pub mod catalog;
 pub mod disk;
 pub mod doctor;
@@ -7,7 +8,7 @@ mod folder;
 pub mod log;
 pub mod table;
 
-pub use folder::{DataFolder, LOG_FOLDER, TABLES_FOLDER};
+pub use folder::{CATALOG_FILE, DataFolder, LOG_FOLDER, TABLES_FOLDER};
 
 use weir_core::{Error, ErrorKind, Result};
 

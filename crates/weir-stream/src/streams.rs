@@ -57,6 +57,8 @@ pub(crate) struct Shared {
     has_room: Notify,
     /// Why the last flush failed, until one succeeds.
     pub flush_failure: RwLock<Option<Error>>,
+    /// Each backup that is running holds a clone.
+    pub backups: Arc<()>,
     open_ids: RwLock<std::collections::BTreeSet<StreamId>>,
 }
 
@@ -136,6 +138,7 @@ impl Streams {
             wants_flush: Notify::new(),
             has_room: Notify::new(),
             flush_failure: RwLock::new(None),
+            backups: Arc::default(),
             open_ids: RwLock::new(states.keys().copied().collect()),
         });
         let mut streams = BTreeMap::new();

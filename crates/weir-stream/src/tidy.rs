@@ -91,7 +91,8 @@ impl Stream {
     }
 
     async fn vacuum(&self, tidiness: &mut Tidiness) -> Result<()> {
-        let is_due = |since: &Instant| since.elapsed() >= self.shared.options.keep_old_files;
+        let is_backing_up = Arc::strong_count(&self.shared.backups) > 1;
+        let is_due = |since: &Instant| !is_backing_up && since.elapsed() >= self.shared.options.keep_old_files;
         for (name, _) in tidiness.unused.extract_if(|_, since| is_due(since)).collect::<Vec<_>>() {
             self.table.remove(&name).await?;
         }

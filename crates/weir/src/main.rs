@@ -50,6 +50,8 @@ enum Command {
     Tenant(access::Tenant),
     Token(access::Token),
     Doctor(doctor::Doctor),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
 }
 
 fn main() -> ExitCode {
@@ -73,6 +75,8 @@ fn main() -> ExitCode {
         Command::Tenant(command) => command.run(),
         Command::Token(command) => command.run(),
         Command::Doctor(command) => command.run(),
+        Command::Backup(command) => command.run(),
+        Command::Restore(command) => command.run(),
     };
     let status = outcome.unwrap_or_else(|error| {
         terminal::report_error(&error);

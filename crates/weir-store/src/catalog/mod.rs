@@ -73,5 +73,8 @@ pub trait Catalog: Send + Sync {
     async fn revisions(&self, tenant: TenantId, contract_id: &str) -> Result<Vec<ContractRecord>>;
     async fn delete_stream(&self, stream: StreamId) -> Result<()>;
 
+    /// The whole catalog, as the file that a restored data folder has.
+    async fn to_file(&self) -> Result<Vec<u8>>;
+
     async fn close(&self);
 }

@@ -189,6 +189,13 @@ impl Catalog for SqliteCatalog {
             .map_err(write_error)
     }
 
+    async fn to_file(&self) -> Result<Vec<u8>> {
+        // With the only connection held and idle, the file is whole. A copy by SQLite would need room on a disk.
+        let mut connection = self.0.acquire().await.context(READING)?;
+        query("pragma user_version").execute(&mut *connection).await.context(READING)?;
+        tokio::fs::read(self.0.connect_options().get_filename()).await.context(READING)
+    }
+
     async fn close(&self) {
         self.0.close().await;
     }

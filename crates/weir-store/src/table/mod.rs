@@ -59,6 +59,10 @@ impl TableStorage {
         Ok(Self { local: Some((disk, folder.to_owned())), ..storage })
     }
 
+    pub fn in_memory() -> Result<Self> {
+        Self::new(Arc::new(object_store::memory::InMemory::new()), Url::parse("memory:///").context("making a table")?)
+    }
+
     pub fn table(&self, location: &str) -> Table {
         Table { storage: self.clone(), location: location.to_owned(), uncommitted: Arc::default() }
     }

@@ -7,7 +7,9 @@ mod workload;
 mod world;
 
 use std::ops::Range;
+use std::path::Path;
 
+use futures::TryStreamExt;
 use rand::prelude::*;
 use weir_core::{Context, ErrorKind, Result};
 
@@ -197,4 +199,24 @@ async fn a_flush_that_does_not_fit_gives_its_room_back() {
         assert_eq!((error.kind, run.disk.state.lock().free_bytes), (ErrorKind::DiskFull, room));
     }
     world.check().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backup_outlasts_the_vacuum_of_its_files() {
+    let (mut run, mut world) = Run::start(0, None).await.unwrap();
+    let mut push = || Action::Push(Kind::ALL.map(|kind| run.workload.request(kind, [0; 3])).into());
+    for action in [push(), Action::Flush, push()] {
+        world.act(&action).await.unwrap();
+    }
+    let (expected, files) = (world.expected.clone(), world.streams.files_to_back_up(world.streams.all()));
+    for action in [push(), Action::Change(Kind::Devices), Action::Tidy(Kind::Devices)] {
+        world.act(&action).await.unwrap();
+    }
+    let mut image = Image::new();
+    for (name, bytes) in files.try_collect::<Vec<_>>().await.unwrap() {
+        image.extend(Path::new(&name).ancestors().map(|folder| (folder.to_owned(), None)));
+        image.insert(name.into(), Some(bytes.to_vec().into()));
+    }
+    image.remove(Path::new(""));
+    World::check_image(&image, &expected, &[]).await.unwrap();
 }

@@ -31,7 +31,7 @@ impl Expected {
 
 pub struct World {
     pub expected: Expected,
-    streams: Streams,
+    pub streams: Streams,
     sql: SqlEngine,
 }
 

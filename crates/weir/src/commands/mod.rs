@@ -1,5 +1,6 @@
 pub mod access;
 pub mod apply;
+pub mod backup;
 pub mod check;
 pub mod demo;
 pub mod diff;
