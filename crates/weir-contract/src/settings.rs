@@ -15,6 +15,8 @@ pub struct Settings {
     pub series: Vec<String>,
     /// The expected period between a series' records.
     pub every: Option<Duration>,
+    /// Stored rows older than this are deleted.
+    pub retention: Option<Retention>,
     pub stage: Option<String>,
     pub mode: Mode,
     /// In upsert mode, the property that says which record of a key is newest.
@@ -34,6 +36,29 @@ pub enum Mode {
     #[default]
     Append,
     Upsert,
+}
+
+/// A whole number of one unit. `m` is none of them: `6m`, meant as months, must not delete rows after six minutes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Retention(pub Duration);
+
+impl Retention {
+    const UNITS: [(&str, u64); 4] = [("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)];
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let (count, seconds) =
+            Self::UNITS.iter().find_map(|(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)))?;
+        let count: std::num::NonZeroU32 = count.trim_end().parse().ok()?;
+        Some(Self(Duration::from_secs(u64::from(count.get()) * seconds)))
+    }
+}
+
+impl std::fmt::Display for Retention {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let total = self.0.as_secs();
+        let (unit, seconds) = Self::UNITS.into_iter().find(|(_, it)| total.is_multiple_of(*it)).unwrap_or(("s", 1));
+        write!(f, "{}{unit}", total / seconds)
+    }
 }
 
 /// How to read the object's files. What is unset is worked out from each file's header.

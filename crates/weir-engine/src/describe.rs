@@ -38,6 +38,8 @@ pub struct StreamInfo {
     /// Let in from quarantine by a replay.
     pub released: u64,
     pub retracted: u64,
+    /// Removed from history by the contract's `retention`.
+    pub expired: u64,
     /// Changes that are only in the log so far.
     pub unflushed: u64,
     pub generation: u32,
@@ -78,6 +80,7 @@ impl StreamInfo {
             pending: snapshot.pending(),
             released: counts.released,
             retracted: counts.retracted,
+            expired: snapshot.expired(),
             unflushed: snapshot.unflushed(),
             generation: snapshot.generation(),
             location: format!("tables/{}", snapshot.location()),
@@ -125,7 +128,7 @@ impl Session {
                     "id rows received accepted quarantined duplicates pending released retracted",
                     DataType::Int64,
                 ))
-                .chain(typed("unflushed generation", DataType::Int64))
+                .chain(typed("expired unflushed generation", DataType::Int64))
                 .chain(typed("location", DataType::Utf8))
                 .chain(typed("undeclared", DataType::new_list(DataType::Utf8, true)));
             batch(fields, &streams)?

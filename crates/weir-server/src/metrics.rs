@@ -54,7 +54,8 @@ pub(crate) async fn observe(State(server): State<Arc<Server>>, request: Request,
 /// Metrics of the tenants that the token may see. An admin gets the server's too.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String, content_type = "application/openmetrics-text")))]
 pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): Caller) -> Answer<impl IntoResponse> {
-    let [received, records, released, retracted] = std::array::from_fn(|_| Family::<Labels, Counter>::default());
+    let [received, records, released, retracted, expired] =
+        std::array::from_fn(|_| Family::<Labels, Counter>::default());
     let [rows, pending, unflushed] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
     for session in session.in_each_tenant() {
         for stream in session.streams()? {
@@ -64,9 +65,12 @@ pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): 
             {
                 records.get_or_create(&[&labels[..], &[("outcome", Label(outcome.to_owned()))]].concat()).inc_by(count);
             }
-            for (family, count) in
-                [(&received, stream.received), (&released, stream.released), (&retracted, stream.retracted)]
-            {
+            for (family, count) in [
+                (&received, stream.received),
+                (&released, stream.released),
+                (&retracted, stream.retracted),
+                (&expired, stream.expired),
+            ] {
                 family.get_or_create(&labels).inc_by(count);
             }
             for (family, count) in [(&rows, stream.rows), (&pending, stream.pending), (&unflushed, stream.unflushed)] {
@@ -79,6 +83,7 @@ pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): 
     registry.register("records", "What became of the records that were sent", records);
     registry.register("records_released", "Records let in from quarantine", released);
     registry.register("records_retracted", "Records withdrawn", retracted);
+    registry.register("records_expired", "Records removed by retention", expired);
     registry.register("rows", "Rows in the current view", rows);
     registry.register("quarantine_pending", "Records waiting in quarantine", pending);
     registry.register("unflushed_rows", "Changes that are in the log and not yet in a table", unflushed);

@@ -68,6 +68,7 @@ impl Snapshot {
         for lane in Lane::ALL {
             let state = &mut manifest.lanes[lane as usize];
             (state.stretches, state.dead) = (self.stretches(lane).to_vec(), self.dead(lane).into_owned());
+            state.ends_at_expiry.clone_from(&self.manifest.lanes[lane as usize].ends_at_expiry);
             if let Some((first, last)) = self.parts(lane).next().zip(self.parts(lane).last()) {
                 let batches: Vec<_> = self.parts(lane).map(|part| Ok(part.rows.clone())).collect();
                 let offsets = spanning(&first.offsets, &last.offsets);

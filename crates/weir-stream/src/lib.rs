@@ -14,6 +14,7 @@ mod quarantine;
 mod read;
 mod references;
 mod replay;
+mod retention;
 mod retract;
 mod shape;
 #[cfg(test)]

@@ -42,6 +42,12 @@ impl Snapshot {
         self.parts(Lane::Records).map(|part| part.rows.num_rows() as u64).sum()
     }
 
+    /// Changes that retention has removed from history.
+    pub fn expired(&self) -> u64 {
+        let stored: u64 = self.stretches(Lane::Records).iter().map(|stretch| stretch.history.rows).sum();
+        self.manifest.ends(Lane::Records).iter().sum::<u64>() - stored
+    }
+
     pub fn generation(&self) -> u32 {
         self.shape.layout.generation
     }

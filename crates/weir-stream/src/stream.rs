@@ -126,7 +126,8 @@ impl Stream {
 
     /// Holds new records to another contract. Writes wait if stored rows have to be rewritten; reads do not.
     pub async fn follow(&self, definition: Arc<Definition>) -> Result<()> {
-        let _maintenance = self.maintenance.lock().await;
+        let mut tidiness = self.maintenance.lock().await;
+        tidiness.contract_changed();
         let mut writer = self.writer.lock().await;
         let latest = *self.appended.borrow();
         self.shared.log.wait(latest).await?;

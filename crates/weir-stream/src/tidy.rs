@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use weir_core::{Context, Result};
 use weir_store::log::Lane;
@@ -26,6 +26,14 @@ pub(crate) struct Tidiness {
     /// Files that neither the manifest nor the Delta table names, and since when.
     unused: HashMap<String, Instant>,
     has_runs: bool,
+    newest: crate::retention::Newest,
+}
+
+impl Tidiness {
+    /// Another contract may have another retention or event time.
+    pub fn contract_changed(&mut self) {
+        (self.done, self.newest) = Default::default();
+    }
 }
 
 impl Stream {
@@ -34,8 +42,10 @@ impl Stream {
         let (options, definition, manifest) =
             (&self.shared.options, self.definition(), self.state.lock().manifest.clone());
         let is_changed = !Weak::ptr_eq(&tidiness.done, &Arc::downgrade(&manifest));
-        let has_chores = !tidiness.unused.is_empty() || tidiness.has_runs;
-        let pause = if is_changed { options.flush_every / 2 } else { options.keep_old_files / 6 };
+        let retention = definition.gate.object.settings.retention.map(|retention| retention.0);
+        let has_chores = !tidiness.unused.is_empty() || tidiness.has_runs || retention.is_some();
+        let between_chores = options.keep_old_files.min(retention.unwrap_or(Duration::MAX)) / 6;
+        let pause = if is_changed { options.flush_every / 2 } else { between_chores };
         let is_due = (is_changed || has_chores) && (at_once || tidiness.at.is_none_or(|at| at.elapsed() >= pause));
         if !is_due || !self.shared.is_open(definition.id) {
             return Ok(());
@@ -44,7 +54,7 @@ impl Stream {
             self.table.remove_unfinished().await?;
         }
         // Each step is tried whatever became of the last: on a full disk, only the final one can make room.
-        let compacted = self.change_table(self.compact()).await;
+        let compacted = self.change_table(self.compact(&mut tidiness)).await;
         let manifest = self.state.lock().manifest.clone();
         let published = self.publish(&manifest, &mut tidiness).await;
         compacted.and(published).and(self.vacuum(&mut tidiness).await)?;
@@ -52,8 +62,15 @@ impl Stream {
         Ok(())
     }
 
-    async fn compact(&self) -> Result<()> {
-        let snapshot = Snapshot { tail: Vec::new(), ..self.snapshot() };
+    async fn compact(&self, tidiness: &mut Tidiness) -> Result<()> {
+        let stored = || Snapshot { tail: Vec::new(), ..self.snapshot() };
+        // Expiry comes first, or old rows would be merged with new ones and kept for as long as those.
+        let snapshot = stored();
+        let mut kept = Manifest::clone(&snapshot.manifest);
+        snapshot.expire(&mut kept, &mut tidiness.newest).await?;
+        self.replace_stretches(kept).await?;
+
+        let snapshot = stored();
         let mut tidied = Manifest::clone(&snapshot.manifest);
         for lane in Lane::ALL {
             tidied.lanes[lane as usize].stretches = snapshot.tidied(lane).await?;
@@ -61,7 +78,7 @@ impl Stream {
         self.replace_stretches(tidied).await
     }
 
-    /// Commits a manifest that differs only in how the stored rows lie in files.
+    /// Commits a manifest that has other files for the same commits.
     async fn replace_stretches(&self, manifest: Manifest) -> Result<()> {
         let before = self.state.lock().manifest.clone();
         if manifest.lanes.iter().zip(&before.lanes).any(|(new, old)| new.stretches != old.stretches) {

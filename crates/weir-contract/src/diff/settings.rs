@@ -28,6 +28,9 @@ pub(super) fn compare(old: &Object, new: &Object, paths: &Paths, log: &mut Log) 
     }
     let (old_period, new_period) = (old.every.map(humantime::Duration::from), new.every.map(humantime::Duration::from));
     log.setting("`every`", old_period, new_period, Breaks::Nobody);
+    let deletes_more = new.retention.is_some_and(|new| old.retention.is_none_or(|old| new < old));
+    let breaks = if deletes_more { Breaks::Consumers } else { Breaks::Nobody };
+    log.setting("`retention`", old.retention, new.retention, breaks);
     log.setting("`stage`", old.stage.as_ref(), new.stage.as_ref(), Breaks::Nobody);
     read_options(&old.read, &new.read, log);
 }

@@ -166,6 +166,8 @@ fn settings_and_notation() {
             ("", "strict: true", PRODUCERS, SAFE),
             ("", "partitions: 4", CONSUMERS, CONSUMERS),
             ("", "series: p", SAFE, CONSUMERS),
+            ("", "retention: 90d", CONSUMERS, SAFE),
+            ("retention: 90d", "retention: 36h", CONSUMERS, SAFE),
             ("every: 1m", "every: 5m", SAFE, SAFE),
             ("", "read: {delimiter: ;}", PRODUCERS, SAFE),
             ("", "read: {missing: [MM]}", SAFE, PRODUCERS),

@@ -4,9 +4,9 @@ use weir_core::limits;
 
 use super::fields::{Reader, Unknown};
 use crate::yaml::Node;
-use crate::{DecimalMark, Diagnostic, Level, Mode, Object, Property, ReadOptions, Settings, Type, Unpivot};
+use crate::{DecimalMark, Diagnostic, Level, Mode, Object, Property, ReadOptions, Retention, Settings, Type, Unpivot};
 
-const OBJECT_KEYS: &str = "time series every stage mode version partitions partitionBy strict formerly read";
+const OBJECT_KEYS: &str = "time series every retention stage mode version partitions partitionBy strict formerly read";
 const READ_KEYS: &str =
     "format delimiter decimal encoding rowsAfterHeader columns comment sheet missing newestFirst unpivot";
 
@@ -47,6 +47,7 @@ impl Reader {
             series: self.property_names(node, "series", object),
             every: self
                 .converted(node, "every", "a period such as 10s or 15m", |it| humantime::parse_duration(it).ok()),
+            retention: self.converted(node, "retention", "a period in d, h, min or s, such as 90d", Retention::parse),
             stage: self.text(node, "stage"),
             mode: match self.choice(node, "mode", &["append", "upsert"]) {
                 Some("upsert") => Mode::Upsert,

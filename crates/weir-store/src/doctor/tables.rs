@@ -5,7 +5,7 @@ use weir_core::{Error, ErrorKind, Result};
 use super::{Report, finding};
 use crate::TABLES_FOLDER;
 use crate::log::Lane;
-use crate::table::{DELTA_LOG, DataFile, MANIFEST, Manifest, Table, read_file};
+use crate::table::{DELTA_LOG, DataFile, MANIFEST, Manifest, Table, alive_in, read_file};
 
 fn damaged<T>(problem: impl Into<String>) -> Result<T> {
     Err(Error::new(ErrorKind::Damaged, problem))
@@ -36,15 +36,22 @@ async fn stored(table: &Table, name: &str) -> Result<bytes::Bytes> {
     table.get(name).await?.map_or_else(|| damaged("is missing"), Ok)
 }
 
-/// No offset is left out or used twice, and each file has as many rows as offsets.
+/// No offset is used twice, and each is that of a stored row or of one that retention has removed.
 fn check_offsets(manifest: &Manifest, lane: Lane) -> Result<()> {
-    let mut next = vec![0; manifest.ends(lane).len()];
-    for stretch in &manifest.lanes[lane as usize].stretches {
-        let rows: u64 = stretch.offsets.iter().map(|offsets| offsets.end.saturating_sub(offsets.start)).sum();
-        if !stretch.offsets.iter().map(|offsets| offsets.start).eq(next) || rows != stretch.history.rows {
-            return damaged(format!("the offsets of {} do not follow on", stretch.history.name));
+    let (state, ends) = (&manifest.lanes[lane as usize], manifest.ends(lane));
+    let (mut next, mut rows, mut alive) = (vec![0; ends.len()], 0, 0);
+    for stretch in &state.stretches {
+        let follows = stretch.offsets.iter().zip(&next).all(|(it, next)| *next <= it.start && it.start <= it.end);
+        let current = stretch.alive(&state.dead);
+        if !follows || stretch.offsets.len() != ends.len() || stretch.live_file().map_or(0, |it| it.rows) < current {
+            return damaged(format!("the offsets of {} do not fit", stretch.history.name));
         }
         next = stretch.offsets.iter().map(|offsets| offsets.end).collect();
+        (rows, alive) = (rows + stretch.history.rows, alive + current);
+    }
+    let all: Vec<_> = ends.iter().map(|end| 0..*end).collect();
+    if alive != alive_in(&all, &state.dead) || (state.ends_at_expiry.is_empty() && rows != ends.iter().sum::<u64>()) {
+        return damaged("some offsets are in no file");
     }
     Ok(())
 }

@@ -28,11 +28,13 @@ pub struct Manifest {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct LaneState {
-    /// Oldest first, with no offset between them.
+    /// Oldest first, with no offset between them but those that retention has removed.
     pub stretches: Vec<Stretch>,
-    /// The positions of rows that are history only: superseded, deleted, or the record of a deletion.
+    /// The positions of rows that are not current: superseded, deleted, the record of a deletion, or expired.
     #[serde(with = "bitmap")]
     pub dead: RoaringTreemap,
+    /// Each partition's next offset, as of the last time that retention removed rows.
+    pub ends_at_expiry: Vec<u64>,
 }
 
 /// Consecutive rows of a lane.
@@ -42,7 +44,7 @@ pub struct Stretch {
     pub offsets: Vec<Range<u64>>,
     /// The least and greatest value of the layout's time column.
     pub times: Option<(i64, i64)>,
-    /// Every row.
+    /// Every row that has not expired.
     pub history: DataFile,
     pub live: Live,
 }
@@ -75,17 +77,22 @@ impl Stretch {
     }
 
     pub fn alive(&self, dead: &RoaringTreemap) -> u64 {
-        let dead_below = |position: Position| position.0.checked_sub(1).map_or(0, |last| dead.rank(last));
-        let dead_in = |(partition, offsets): (u16, &Range<u64>)| {
-            dead_below(Position::new(partition, offsets.end)) - dead_below(Position::new(partition, offsets.start))
-        };
-        self.history.rows - (0..).zip(&self.offsets).map(dead_in).sum::<u64>()
+        alive_in(&self.offsets, dead)
     }
 
     /// Whether the live file holds rows that have died since it was written.
     pub fn needs_purge(&self, dead: &RoaringTreemap) -> bool {
         self.live_file().is_some_and(|file| file.rows > self.alive(dead))
     }
+}
+
+/// Each partition's offsets as positions.
+pub fn positions_of(offsets: &[Range<u64>]) -> impl Iterator<Item = Range<u64>> {
+    (0..).zip(offsets).map(|(partition, it)| Position::new(partition, it.start).0..Position::new(partition, it.end).0)
+}
+
+pub(crate) fn alive_in(offsets: &[Range<u64>], dead: &RoaringTreemap) -> u64 {
+    positions_of(offsets).map(|it| it.end.saturating_sub(it.start) - dead.range_cardinality(it)).sum()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,8 +107,11 @@ impl Manifest {
     /// Each partition's next offset.
     pub fn ends(&self, lane: Lane) -> Vec<u64> {
         let partitions = if lane == Lane::Records { self.layout.partitions } else { 1 };
-        let last = self.lanes[lane as usize].stretches.last();
-        last.map_or_else(|| vec![0; partitions.into()], |it| it.offsets.iter().map(|range| range.end).collect())
+        let (state, mut ends) = (&self.lanes[lane as usize], vec![0; partitions.into()]);
+        let stored = state.stretches.last().into_iter().flat_map(|it| &it.offsets).map(|range| range.end);
+        ends.iter_mut().zip(&state.ends_at_expiry).for_each(|(end, at_expiry)| *end = *at_expiry);
+        ends.iter_mut().zip(stored).for_each(|(end, stored)| *end = stored.max(*end));
+        ends
     }
 
     /// What the Delta table is to hold.

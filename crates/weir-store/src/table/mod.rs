@@ -27,7 +27,8 @@ pub use self::commit::MANIFEST;
 pub(crate) use self::delta::DELTA_LOG;
 pub use self::files::{FileWriter, read_file};
 pub use self::layout::{Column, Layout, stored_type};
-pub use self::manifest::{DataFile, LaneState, Live, Manifest, Stretch};
+pub(crate) use self::manifest::alive_in;
+pub use self::manifest::{DataFile, LaneState, Live, Manifest, Stretch, positions_of};
 use self::synced_store::SyncedStore;
 use crate::disk::Disk;
 
