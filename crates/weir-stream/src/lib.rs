@@ -3,6 +3,7 @@
 //! A stream is its manifest, which says what the files hold, plus a tail of later commits kept in memory.
 //! Locks are taken in this order: `maintenance`, `writer`, `state`.
 
+mod backup;
 mod columns;
 mod flush;
 mod index;
@@ -13,8 +14,11 @@ mod quarantine;
 mod read;
 mod references;
 mod replay;
+mod retention;
 mod retract;
 mod shape;
+#[cfg(test)]
+mod simulation;
 mod snapshot;
 mod stream;
 mod streams;

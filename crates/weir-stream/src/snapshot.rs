@@ -42,6 +42,12 @@ impl Snapshot {
         self.parts(Lane::Records).map(|part| part.rows.num_rows() as u64).sum()
     }
 
+    /// Changes that retention has removed from history.
+    pub fn expired(&self) -> u64 {
+        let stored: u64 = self.stretches(Lane::Records).iter().map(|stretch| stretch.history.rows).sum();
+        self.manifest.ends(Lane::Records).iter().sum::<u64>() - stored
+    }
+
     pub fn generation(&self) -> u32 {
         self.shape.layout.generation
     }
@@ -75,10 +81,8 @@ impl Snapshot {
 
     /// Each partition's next offset.
     pub(crate) fn ends(&self, lane: Lane) -> Vec<u64> {
-        let last =
-            self.parts(lane).last().map(|part| &part.offsets).or(self.stretches(lane).last().map(|it| &it.offsets));
-        let partitions = if lane == Lane::Records { self.shape.layout.partitions } else { 1 };
-        last.map_or_else(|| vec![0; partitions.into()], |offsets| offsets.iter().map(|range| range.end).collect())
+        let last = self.parts(lane).last();
+        last.map_or_else(|| self.manifest.ends(lane), |part| part.offsets.iter().map(|range| range.end).collect())
     }
 
     pub(crate) fn dead(&self, lane: Lane) -> Cow<'_, RoaringTreemap> {

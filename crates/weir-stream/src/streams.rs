@@ -13,6 +13,7 @@ use weir_sql::SqlEngine;
 use weir_store::disk::Disk;
 use weir_store::log::{Lane, Log, LogOptions, SegmentLog, StoredCommit};
 use weir_store::table::TableStorage;
+use weir_store::{LOG_FOLDER, TABLES_FOLDER};
 
 use crate::stream::State;
 use crate::tail::Entry;
@@ -56,6 +57,8 @@ pub(crate) struct Shared {
     has_room: Notify,
     /// Why the last flush failed, until one succeeds.
     pub flush_failure: RwLock<Option<Error>>,
+    /// Each backup that is running holds a clone.
+    pub backups: Arc<()>,
     open_ids: RwLock<std::collections::BTreeSet<StreamId>>,
 }
 
@@ -81,10 +84,8 @@ impl Shared {
             if has_room() {
                 return Ok(());
             }
-            if let Some(failure) =
-                self.flush_failure.read().clone().filter(|failure| failure.kind == ErrorKind::DiskFull)
-            {
-                return Err(failure);
+            if self.flush_failure.read().as_ref().is_some_and(|failure| failure.kind == ErrorKind::DiskFull) {
+                return Err(weir_store::disk_full());
             }
             if tokio::time::timeout_at(deadline, freed).await.is_err() {
                 return Err(Error::new(
@@ -114,12 +115,12 @@ impl Streams {
         options: StreamOptions,
         definitions: Vec<Definition>,
     ) -> Result<Self> {
-        let storage = TableStorage::local(disk.clone(), &folder.join("tables"))?;
+        let storage = TableStorage::local(disk.clone(), &folder.join(TABLES_FOLDER))?;
         let mut states = BTreeMap::new();
         for definition in definitions {
             let (id, table) = (definition.id, storage.table(&definition.location));
             let state = State::load(Arc::new(definition), &table).await?;
-            let ends = Lane::ALL.map(|lane| state.snapshot(&table, Lsn(0)).ends(lane));
+            let ends = Lane::ALL.map(|lane| state.manifest.ends(lane));
             states.insert(id, (state, table, ends));
         }
         let floor = states.values().map(|(state, ..)| state.manifest.lsn).max().unwrap_or_default();
@@ -127,7 +128,7 @@ impl Streams {
             Some((state, _, ends)) if stored.lsn > state.manifest.lsn => recover(state, ends, stored),
             _ => Ok(()),
         };
-        let log = SegmentLog::open(disk.clone(), &folder.join("log"), options.log, floor, &mut replay)?;
+        let log = SegmentLog::open(disk.clone(), &folder.join(LOG_FOLDER), options.log, floor, &mut replay)?;
         let shared = Arc::new(Shared {
             log: Box::new(log),
             disk,
@@ -137,6 +138,7 @@ impl Streams {
             wants_flush: Notify::new(),
             has_room: Notify::new(),
             flush_failure: RwLock::new(None),
+            backups: Arc::default(),
             open_ids: RwLock::new(states.keys().copied().collect()),
         });
         let mut streams = BTreeMap::new();
@@ -192,13 +194,9 @@ impl Streams {
 
 fn recover(state: &mut State, ends: &mut [Vec<u64>; 3], stored: StoredCommit) -> Result<()> {
     let entry = Entry::new(stored.lsn, stored.decode()?);
-    for part in &entry.commit.parts {
-        let ends = &mut ends[part.lane as usize];
-        if !part.offsets.iter().map(|offsets| offsets.start).eq(ends.iter().copied()) {
-            let message = format!("the log lacks records of {}: a segment is missing", state.definition.location);
-            return Err(Error::new(ErrorKind::Damaged, message).hint("restore the data folder from a backup"));
-        }
-        *ends = part.offsets.iter().map(|offsets| offsets.end).collect();
+    if !entry.commit.continues(ends) {
+        let message = format!("the log lacks records of {}: a segment is missing", state.definition.location);
+        return Err(Error::new(ErrorKind::Damaged, message).hint("restore the data folder from a backup"));
     }
     state.tail.push(entry, Lsn(u64::MAX), &state.shape);
     Ok(())

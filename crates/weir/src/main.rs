@@ -49,6 +49,9 @@ enum Command {
     Delete(streams::Delete),
     Tenant(access::Tenant),
     Token(access::Token),
+    Doctor(doctor::Doctor),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
 }
 
 fn main() -> ExitCode {
@@ -71,6 +74,9 @@ fn main() -> ExitCode {
         Command::Delete(command) => command.run(),
         Command::Tenant(command) => command.run(),
         Command::Token(command) => command.run(),
+        Command::Doctor(command) => command.run(),
+        Command::Backup(command) => command.run(),
+        Command::Restore(command) => command.run(),
     };
     let status = outcome.unwrap_or_else(|error| {
         terminal::report_error(&error);

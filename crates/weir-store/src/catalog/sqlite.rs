@@ -9,7 +9,6 @@ use super::*;
 
 const FORMAT: u32 = 1;
 const READING: &str = "reading the catalog";
-const WRITING: &str = "writing the catalog";
 
 pub struct SqliteCatalog(SqlitePool);
 
@@ -22,13 +21,21 @@ impl SqliteCatalog {
         let pool = SqlitePoolOptions::new().max_connections(1).connect_with(options).await.context(&opening)?;
         match query_scalar("pragma user_version").fetch_one(&pool).await.or_kind(ErrorKind::Damaged, &opening)? {
             0 => {
-                let mut transaction = pool.begin().await.context(WRITING)?;
-                sqlx::raw_sql(include_str!("schema.sql")).execute(&mut *transaction).await.context(WRITING)?;
-                transaction.commit().await.context(WRITING)?;
+                let mut transaction = pool.begin().await.map_err(write_error)?;
+                sqlx::raw_sql(include_str!("schema.sql")).execute(&mut *transaction).await.map_err(write_error)?;
+                transaction.commit().await.map_err(write_error)?;
             }
             format => crate::check_format("the catalog", format, FORMAT)?,
         }
         Ok(Self(pool))
+    }
+
+    /// Has SQLite check every page, index and reference.
+    pub(crate) async fn verify(&self) -> Result<()> {
+        let check = "select * from pragma_integrity_check where integrity_check <> 'ok' union all
+                     select 'a row of ' || \"table\" || ' refers to nothing in ' || parent from pragma_foreign_key_check";
+        let faults: Vec<String> = query_scalar(check).fetch_all(&self.0).await.context(READING)?;
+        faults.first().map_or(Ok(()), |fault| Err(Error::new(ErrorKind::Damaged, fault)))
     }
 
     async fn try_apply(
@@ -85,27 +92,35 @@ impl SqliteCatalog {
     }
 }
 
-fn contract_of(row: &SqliteRow) -> ContractRecord {
-    ContractRecord {
-        contract_id: row.get("contract_id"),
-        version: row.get("version"),
-        file: row.get("file"),
-        text: row.get("text"),
-        variables: row.get("variables"),
-        applied_at: row.get("applied_at"),
+fn write_error(cause: sqlx::Error) -> Error {
+    const SQLITE_FULL: &str = "13";
+    if cause.as_database_error().and_then(|error| error.code()).is_some_and(|code| code == SQLITE_FULL) {
+        return crate::disk_full();
     }
+    Error::from_cause(ErrorKind::Internal, &cause).within("writing the catalog")
+}
+
+fn contract_of(row: &SqliteRow) -> sqlx::Result<ContractRecord> {
+    Ok(ContractRecord {
+        contract_id: row.try_get("contract_id")?,
+        version: row.try_get("version")?,
+        file: row.try_get("file")?,
+        text: row.try_get("text")?,
+        variables: row.try_get("variables")?,
+        applied_at: row.try_get("applied_at")?,
+    })
 }
 
 #[async_trait]
 impl Catalog for SqliteCatalog {
     async fn tenants(&self) -> Result<Vec<TenantRecord>> {
-        let tenant = |row: SqliteRow| TenantRecord { id: TenantId(row.get("id")), name: row.get("name") };
-        query("select * from tenants order by id").map(tenant).fetch_all(&self.0).await.context(READING)
+        let tenant = |row: SqliteRow| Ok(TenantRecord { id: TenantId(row.try_get("id")?), name: row.try_get("name")? });
+        query("select * from tenants order by id").try_map(tenant).fetch_all(&self.0).await.context(READING)
     }
 
     async fn add_tenant(&self, name: &str) -> Result<TenantRecord> {
         let insert = query("insert into tenants (name) values ($1) on conflict do nothing").bind(name);
-        match insert.execute(&self.0).await.context(WRITING)? {
+        match insert.execute(&self.0).await.map_err(write_error)? {
             done if done.rows_affected() == 0 => {
                 Err(Error::new(ErrorKind::Conflict, format!("the tenant `{name}` exists already")))
             }
@@ -114,32 +129,36 @@ impl Catalog for SqliteCatalog {
     }
 
     async fn tokens(&self) -> Result<Vec<TokenRecord>> {
-        let token = |row: SqliteRow| TokenRecord {
-            hash: row.get("hash"),
-            tenant: TenantId(row.get("tenant")),
-            role: row.get("role"),
-            name: row.get("name"),
+        let token = |row: SqliteRow| {
+            Ok(TokenRecord {
+                hash: row.try_get("hash")?,
+                tenant: TenantId(row.try_get("tenant")?),
+                role: row.try_get("role")?,
+                name: row.try_get("name")?,
+            })
         };
-        query("select * from tokens").map(token).fetch_all(&self.0).await.context(READING)
+        query("select * from tokens").try_map(token).fetch_all(&self.0).await.context(READING)
     }
 
     async fn add_token(&self, token: &TokenRecord) -> Result<()> {
         let insert = query("insert into tokens (hash, tenant, role, name) values ($1, $2, $3, $4)");
         let insert = insert.bind(&token.hash).bind(token.tenant.0).bind(&token.role).bind(&token.name);
-        insert.execute(&self.0).await.map(drop).context(WRITING)
+        insert.execute(&self.0).await.map(drop).map_err(write_error)
     }
 
     async fn streams(&self) -> Result<Vec<StreamRecord>> {
-        let stream = |row: SqliteRow| StreamRecord {
-            id: StreamId(row.get("id")),
-            tenant: TenantId(row.get("tenant")),
-            name: row.get("name"),
-            location: row.get("location"),
-            contract: contract_of(&row),
+        let stream = |row: SqliteRow| {
+            Ok(StreamRecord {
+                id: StreamId(row.try_get("id")?),
+                tenant: TenantId(row.try_get("tenant")?),
+                name: row.try_get("name")?,
+                location: row.try_get("location")?,
+                contract: contract_of(&row)?,
+            })
         };
         let select =
             query("select * from streams join contracts using (revision, tenant) where name is not null order by id");
-        select.map(stream).fetch_all(&self.0).await.context(READING)
+        select.try_map(stream).fetch_all(&self.0).await.context(READING)
     }
 
     async fn apply(
@@ -147,12 +166,18 @@ impl Catalog for SqliteCatalog {
         tenant: TenantId,
         contracts: &[(ContractRecord, Vec<StreamClaim>)],
     ) -> Result<Vec<StreamRecord>> {
-        self.try_apply(tenant, contracts).await.context(WRITING)
+        self.try_apply(tenant, contracts).await.map_err(write_error)
     }
 
     async fn revisions(&self, tenant: TenantId, contract_id: &str) -> Result<Vec<ContractRecord>> {
         let select = query("select * from contracts where tenant = $1 and contract_id = $2 order by revision");
-        select.bind(tenant.0).bind(contract_id).map(|row| contract_of(&row)).fetch_all(&self.0).await.context(READING)
+        select
+            .bind(tenant.0)
+            .bind(contract_id)
+            .try_map(|row| contract_of(&row))
+            .fetch_all(&self.0)
+            .await
+            .context(READING)
     }
 
     async fn delete_stream(&self, stream: StreamId) -> Result<()> {
@@ -161,7 +186,14 @@ impl Catalog for SqliteCatalog {
             .execute(&self.0)
             .await
             .map(drop)
-            .context(WRITING)
+            .map_err(write_error)
+    }
+
+    async fn to_file(&self) -> Result<Vec<u8>> {
+        // With the only connection held and idle, the file is whole. A copy by SQLite would need room on a disk.
+        let mut connection = self.0.acquire().await.context(READING)?;
+        query("pragma user_version").execute(&mut *connection).await.context(READING)?;
+        tokio::fs::read(self.0.connect_options().get_filename()).await.context(READING)
     }
 
     async fn close(&self) {

@@ -12,7 +12,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::*;
 
-use crate::disk::Disk;
+use crate::disk::{Disk, tolerate};
 
 #[derive(Debug, Clone)]
 pub(super) struct SyncedStore {
@@ -38,10 +38,10 @@ impl SyncedStore {
             _ => Error::Generic { store: "local disk", source: cause.into() },
         })
     }
+}
 
-    fn unsupported(operation: &str) -> Error {
-        Error::NotImplemented { operation: operation.to_owned(), implementer: "Weir's table storage".to_owned() }
-    }
+pub(super) fn unsupported(operation: &str) -> Error {
+    Error::NotImplemented { operation: operation.to_owned(), implementer: "Weir's table storage".to_owned() }
 }
 
 impl fmt::Display for SyncedStore {
@@ -63,7 +63,7 @@ impl ObjectStore for SyncedStore {
     }
 
     async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        Err(Self::unsupported("multipart upload"))
+        Err(unsupported("multipart upload"))
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
@@ -76,9 +76,12 @@ impl ObjectStore for SyncedStore {
 
     fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
         let store = self.clone();
+        // As in any object store, what is not there counts as deleted.
+        let remove =
+            |disk: &dyn Disk, path: &std::path::Path| tolerate(std::io::ErrorKind::NotFound, disk.remove(path));
         let delete = move |location: Path| {
             let store = store.clone();
-            async move { store.change(&location, |disk, path| disk.remove(path)).await.map(|()| location) }
+            async move { store.change(&location, remove).await.map(|()| location) }
         };
         locations.and_then(delete).boxed()
     }
@@ -96,6 +99,6 @@ impl ObjectStore for SyncedStore {
     }
 
     async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> Result<()> {
-        Err(Self::unsupported("copy"))
+        Err(unsupported("copy"))
     }
 }

@@ -1,8 +1,10 @@
 pub mod access;
 pub mod apply;
+pub mod backup;
 pub mod check;
 pub mod demo;
 pub mod diff;
+pub mod doctor;
 pub mod exchange;
 pub mod lint;
 pub mod push;

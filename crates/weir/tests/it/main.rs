@@ -1,14 +1,18 @@
 //! Tests of the real binary that need nothing else.
 
 mod access;
+mod backup;
 mod bad_input;
 mod changes;
 mod corrections;
+mod doctor;
 mod durability;
+mod limits;
 mod one_verdict;
 mod operating;
 mod pushing;
 mod replay;
+mod retention;
 #[path = "../support/mod.rs"]
 mod support;
 mod upsert;
