@@ -27,7 +27,11 @@ impl Session {
         loop {
             let definition = stream.definition();
             let referenced = self.tenant.referenced(&definition.gate).await?;
-            if let Some(receipt) = stream.push(push, &self.name, &definition, &referenced).await? {
+            if let Some(outcome) = stream.push_with_others(push, &self.name, &definition, &referenced).await {
+                return outcome;
+            }
+            // Boxed, because every request would otherwise carry room for this large future.
+            if let Some(receipt) = Box::pin(stream.push(push, &self.name, &definition, &referenced)).await? {
                 return Ok(receipt);
             }
         }

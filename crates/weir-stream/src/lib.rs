@@ -6,12 +6,14 @@
 mod backup;
 mod columns;
 mod flush;
+mod gather;
 mod index;
 mod layout;
 mod migrate;
 mod push;
 mod quarantine;
 mod read;
+mod receipt;
 mod references;
 mod replay;
 mod retention;
@@ -29,8 +31,9 @@ mod trial;
 mod upkeep;
 mod view;
 
-pub use push::{Cause, Push, Receipt, Rejection};
+pub use push::Push;
 pub use read::Cursor;
+pub use receipt::{Cause, Receipt, Rejection};
 pub use replay::{Replay, Replayed};
 pub use retract::{Retract, Retracted};
 pub use snapshot::Snapshot;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, StringViewArray};
 use serde_json::value::RawValue;
 use weir_contract::{Object, Property};
-use weir_core::{Context, Error, Position, Result};
+use weir_core::{Context, Error, Result};
 use weir_format::{Chunk, Decoder, Framing, Renderer};
 use weir_quality::{Gate, KeyMap};
 use weir_store::log::Lane;
@@ -30,7 +30,7 @@ impl Snapshot {
         }
         let migration = Migration::new(old, &layout, &gate.object, &manifest.undeclared)?;
         let needs_one_per_key = layout.is_upsert;
-        let (shape, mut newest) = (Shape::new(layout), KeyMap::<Position>::default());
+        let (shape, mut newest) = (Shape::new(layout), KeyMap::<1>::default());
         let lane = &mut manifest.lanes[Lane::Records as usize];
         for stretch in &mut lane.stretches {
             let rewrite = |batch: Result<RecordBatch>| {
@@ -43,7 +43,7 @@ impl Snapshot {
                     )?;
                     for (row, position) in positions(&batch).into_iter().enumerate() {
                         let key = keys.get(0, row).filter(|_| !lane.dead.contains(position.0));
-                        lane.dead.extend(key.and_then(|key| newest.insert(key, position)).map(|older| older.0));
+                        lane.dead.extend(key.and_then(|key| newest.insert(key, [position.0])).map(|[older]| older));
                     }
                 }
                 Ok(batch)

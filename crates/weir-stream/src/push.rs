@@ -1,25 +1,25 @@
 //! A request's records, from its bytes to one commit.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, StringViewArray};
 use bytes::Bytes;
 use futures::TryStreamExt;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use serde::de::IgnoredAny;
 use weir_core::{Context, Error, ErrorKind, Position, Result, limits, text};
 use weir_format::{FaultKind, Format, Input, Source, SourceOptions};
-use weir_quality::{Gate, Judged, Key, Op, Outcome, Reason, Referenced};
-use weir_store::log::Lane;
+use weir_quality::{Gate, Holder, Judged, Key, Op, Outcome, Referenced};
+use weir_store::log::{Counts, Lane};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::columns::{BODY_DIGEST, DIGEST, REPLY, Rows, digests, text_at};
 use crate::quarantine::{Refused, atomic_reason};
+use crate::receipt::{Draft, Receipt};
 use crate::transaction::Transaction;
 use crate::{Cursor, Definition, Stream, compute};
 
-/// A reply explains this many rejected rows. Quarantine has them all.
-const MOST_EXPLAINED: u64 = 100;
 /// Each broken rule is kept with its reason, which takes far more room than the cell that broke it.
 const MOST_OFFENCES: usize = 4_000_000;
 
@@ -39,74 +39,9 @@ pub struct Push {
     pub rows_before: u64,
 }
 
-/// What became of a request's records. The three counts add up to all that it held.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Receipt {
-    pub accepted: u64,
-    pub quarantined: u64,
-    pub duplicates: u64,
-    /// The reasons of the first 100 rejected rows.
-    pub rejections: Vec<Rejection>,
-    /// How many rows each rule rejected.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub causes: Vec<Cause>,
-    /// Of the accepted records, those that took the place of an earlier one.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub superseded: u64,
-    /// Where a wide table's rows became several records each: the rows.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rows: Option<u64>,
-    /// Columns that the contract lacks. Their values are kept in `_extra`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub undeclared: Vec<String>,
-    /// This is the reply to an earlier request with the same idempotency key. Nothing was stored again.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub repeated: bool,
-}
-
-fn is_zero(count: &u64) -> bool {
-    *count == 0
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Rejection {
-    /// Counts data rows from 1.
-    pub row: u64,
-    pub property: Option<String>,
-    pub rule: String,
-    pub value: Option<String>,
-    pub message: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Cause {
-    pub property: Option<String>,
-    pub rule: String,
-    pub rows: u64,
-}
-
-impl Cause {
-    pub fn add(causes: &mut Vec<Self>, property: &Option<String>, rule: &str, rows: u64) {
-        match causes.iter_mut().find(|cause| cause.property == *property && cause.rule == rule) {
-            Some(cause) => cause.rows += rows,
-            None => causes.push(Self { property: property.clone(), rule: rule.to_owned(), rows }),
-        }
-    }
-}
-
-impl Receipt {
-    pub fn received(&self) -> u64 {
-        self.accepted + self.quarantined + self.duplicates
-    }
-
-    fn explain(&mut self, row: u64, reasons: &[Reason], explained: &mut u64) {
-        reasons.iter().for_each(|reason| Cause::add(&mut self.causes, &reason.property, &reason.rule, 1));
-        *explained += 1;
-        for Reason { property, rule, value, message } in
-            reasons.iter().take_while(|_| *explained <= MOST_EXPLAINED).cloned()
-        {
-            self.rejections.push(Rejection { row, property, rule, value, message });
-        }
+impl Push {
+    pub(crate) fn identity(&self) -> Option<u128> {
+        self.idempotency_key.as_ref().map(|key| xxh3_128(key.as_bytes()))
     }
 }
 
@@ -130,29 +65,17 @@ impl Stream {
             return Ok(None);
         }
 
-        let identity = push.idempotency_key.as_ref().map(|key| (xxh3_128(key.as_bytes()), xxh3_128(&push.body)));
-        if let Some((key, body)) = identity {
-            transaction.prepare(Lane::Receipts, std::iter::once(Key::untimed(key))).await?;
-            if let Some(earlier) = transaction.index(Lane::Receipts).holder(Key::untimed(key))? {
-                if earlier.content != body {
-                    return Err(Error::new(ErrorKind::Conflict, "this Idempotency-Key was used for another body")
-                        .hint("send a new key with each new request, and the same one only with a retry"));
-                }
-                transaction.counts().duplicates = batches.iter().map(|judged| judged.decoded.rows() as u64).sum();
-                transaction.end(push.dry_run).await?;
-                return self.earlier_receipt(earlier.position).await.map(Some);
+        if let Some(earlier) = transaction.earlier_request(push).await? {
+            if earlier.content != xxh3_128(&push.body) {
+                return Err(Error::new(ErrorKind::Conflict, "this Idempotency-Key was used for another body")
+                    .hint("send a new key with each new request, and the same one only with a retry"));
             }
+            transaction.counts().duplicates = batches.iter().map(|judged| judged.decoded.rows() as u64).sum();
+            transaction.end(push.dry_run).await?;
+            return self.earlier_receipt(earlier.position).await.map(Some);
         }
-
-        let receipt = transaction.take(batches, push, referenced).await?;
-        if let Some((key, body)) = identity {
-            let mut rows = Rows::default();
-            rows.set(REPLY, StringViewArray::from(vec![serde_json::to_string(&receipt).context("keeping a receipt")?]));
-            rows.set(DIGEST, digests([key]));
-            rows.set(BODY_DIGEST, digests([body]));
-            transaction.append(Lane::Receipts, rows, std::iter::once(0))?;
-        }
-        transaction.end(push.dry_run).await.map(|()| Some(receipt))
+        let receipt = transaction.take(batches, &[(push, usize::MAX)], referenced).await?.pop();
+        transaction.end(push.dry_run).await.map(|()| receipt)
     }
 
     async fn earlier_receipt(&self, position: Position) -> Result<Receipt> {
@@ -205,60 +128,65 @@ fn judge(gate: &Gate, push: &Push, referenced: &[Referenced]) -> Result<Vec<Judg
 }
 
 impl Transaction<'_> {
-    async fn take(&mut self, batches: Vec<Judged>, push: &Push, referenced: &[Referenced]) -> Result<Receipt> {
+    /// The receipt of the request that had this one's idempotency key.
+    pub(crate) async fn earlier_request(&mut self, push: &Push) -> Result<Option<Holder>> {
+        let Some(key) = push.identity().map(Key::untimed) else { return Ok(None) };
+        self.prepare(Lane::Receipts, std::iter::once(key)).await?;
+        self.index(Lane::Receipts).holder(key)
+    }
+
+    /// Takes one request's batches, or one batch of several plain requests, each given with its number of rows.
+    pub(crate) async fn take(
+        &mut self,
+        batches: Vec<Judged>,
+        requests: &[(&Push, usize)],
+        referenced: &[Referenced],
+    ) -> Result<Vec<Receipt>> {
+        let Some(&(first_request, _)) = requests.first() else { return Ok(Vec::new()) };
         let mut taken = Vec::with_capacity(batches.len());
         for judged in batches {
             let judged = self.settle_folds(judged, referenced)?;
             let first = self.arrive(judged.decoded.rows());
-            let outcomes = self.admit(&judged, |row| first + row as i64, push.replace.is_some()).await?;
-            taken.push((judged, outcomes, first));
+            let outcomes = self.admit(&judged, |row| first + row as i64, first_request.replace.is_some()).await?;
+            taken.push(Taken { judged, outcomes, first_arrival: first });
         }
-        let is_refused = |outcome: &Outcome| matches!(outcome, Outcome::Rejected | Outcome::Conflict { .. });
-        let refuses_all = push.atomic && taken.iter().any(|(_, outcomes, _)| outcomes.iter().any(is_refused));
+        let refuses_all = first_request.atomic && taken.iter().any(|batch| batch.outcomes.iter().any(is_refused));
         if refuses_all {
             self.roll_back();
         }
 
-        let group = refuses_all.then(|| format!("{:032x}", xxh3_128(&push.body)));
-        let (gate, mut receipt, mut explained, mut rows_before) =
-            (self.definition.gate.clone(), Receipt::default(), 0, push.rows_before);
-        for (judged, outcomes, first_arrival) in taken {
-            let mut rows = Vec::new();
-            for (row, outcome) in outcomes.iter().enumerate() {
-                match outcome {
-                    Outcome::Accepted(change) if !refuses_all => {
-                        receipt.accepted += 1;
-                        receipt.superseded += u64::from(change.op == Op::Update);
-                    }
-                    Outcome::Duplicate { .. } if !refuses_all => receipt.duplicates += 1,
-                    _ => rows.push(row),
-                }
+        let group = refuses_all.then(|| format!("{:032x}", xxh3_128(&first_request.body)));
+        let mut drafts = vec![Draft::default(); requests.len()];
+        for batch in taken {
+            let (mut start, mut refused) = (0, Vec::new());
+            for ((push, rows), draft) in requests.iter().zip(&mut drafts) {
+                let rows = start..start + (batch.outcomes.len() - start).min(*rows);
+                start = rows.end;
+                let is_large = rows.len() > 512;
+                let account = || batch.account(&self.definition.gate, rows, push.rows_before, refuses_all, draft);
+                refused.extend(compute(is_large, account)?);
             }
-            let refuse = |(&row, (raw, framing))| {
-                let number = rows_before + judged.decoded.source_row(row) as u64 + 1;
-                let mut reasons = vec![atomic_reason()];
-                if is_refused(&outcomes[row]) {
-                    reasons = gate.reasons(&judged, row, outcomes[row]);
-                    receipt.explain(number, &reasons, &mut explained);
-                }
-                Refused { raw, framing, reasons, row: number, arrival: first_arrival + row as i64 }
-            };
-            let refused: Vec<_> =
-                rows.iter().zip(judged.decoded.originals(rows.iter().copied())?).map(refuse).collect();
-            receipt.quarantined += refused.len() as u64;
-            self.quarantine(refused, push.source.as_deref(), group.as_deref()).await?;
-            rows_before += judged.decoded.source_rows as u64;
-            for name in judged.decoded.undeclared {
-                if receipt.undeclared.len() < MOST_EXPLAINED as usize && !receipt.undeclared.contains(&name) {
-                    receipt.undeclared.push(name);
-                }
-            }
+            self.quarantine(refused, first_request.source.as_deref(), group.as_deref()).await?;
         }
-        receipt.rows = Some(rows_before - push.rows_before).filter(|rows| *rows != receipt.received());
-        let counts = self.counts();
-        (counts.accepted, counts.quarantined, counts.duplicates) =
-            (receipt.accepted, receipt.quarantined, receipt.duplicates);
-        Ok(receipt)
+        let receipts: Vec<_> = drafts.into_iter().map(Draft::finish).collect();
+        for &Receipt { accepted, quarantined, duplicates, .. } in &receipts {
+            *self.counts() += Counts { accepted, quarantined, duplicates, ..Counts::default() };
+        }
+        self.keep_receipts(requests.iter().map(|(push, _)| *push).zip(&receipts)).map(|()| receipts)
+    }
+
+    fn keep_receipts<'a>(&mut self, replies: impl Iterator<Item = (&'a Push, &'a Receipt)>) -> Result<()> {
+        let kept: Vec<_> =
+            replies.filter_map(|(push, receipt)| Some((push.identity()?, &push.body, receipt))).collect();
+        if kept.is_empty() {
+            return Ok(());
+        }
+        let texts = kept.iter().map(|(.., receipt)| serde_json::to_string(receipt)).collect::<Result<Vec<_>, _>>();
+        let mut rows = Rows::default();
+        rows.set(REPLY, StringViewArray::from(texts.context("keeping a receipt")?));
+        rows.set(DIGEST, digests(kept.iter().map(|(key, ..)| *key)));
+        rows.set(BODY_DIGEST, digests(kept.iter().map(|(_, body, _)| xxh3_128(body))));
+        self.append(Lane::Receipts, rows, std::iter::repeat_n(0, kept.len()))
     }
 
     /// Commits, unless this is a dry run.
@@ -267,5 +195,64 @@ impl Transaction<'_> {
             self.roll_back();
         }
         self.commit().await
+    }
+}
+
+/// A batch whose keys have been settled.
+struct Taken {
+    judged: Judged,
+    outcomes: Vec<Outcome>,
+    first_arrival: i64,
+}
+
+fn is_refused(outcome: &Outcome) -> bool {
+    matches!(outcome, Outcome::Rejected | Outcome::Conflict { .. })
+}
+
+impl Taken {
+    /// Counts one request's rows, and gives those that go to quarantine.
+    fn account(
+        &self,
+        gate: &Gate,
+        rows: Range<usize>,
+        rows_before: u64,
+        refuses_all: bool,
+        draft: &mut Draft,
+    ) -> Result<Vec<Refused>> {
+        let (decoded, mut turned_away) = (&self.judged.decoded, Vec::new());
+        for (row, outcome) in rows.clone().zip(&self.outcomes[rows.clone()]) {
+            match outcome {
+                Outcome::Accepted(change) if !refuses_all => {
+                    draft.receipt.accepted += 1;
+                    draft.receipt.superseded += u64::from(change.op == Op::Update);
+                }
+                Outcome::Duplicate { .. } if !refuses_all => draft.receipt.duplicates += 1,
+                _ => turned_away.push(row),
+            }
+        }
+        draft.receipt.quarantined += turned_away.len() as u64;
+        let originals =
+            if turned_away.is_empty() { Vec::new() } else { decoded.originals(turned_away.iter().copied())? };
+        let refuse = |(row, (raw, framing))| {
+            let number = rows_before + draft.source_rows + (decoded.source_row(row) - rows.start) as u64 + 1;
+            let own = is_refused(&self.outcomes[row]).then(|| gate.reasons(&self.judged, row, self.outcomes[row]));
+            let reasons =
+                own.inspect(|reasons| draft.explain(number, reasons)).unwrap_or_else(|| vec![atomic_reason()]);
+            Refused { raw, framing, reasons, row: number, arrival: self.first_arrival + row as i64 }
+        };
+        let refused = turned_away.into_iter().zip(originals).map(refuse).collect();
+
+        if rows.len() == decoded.rows() {
+            draft.source_rows += decoded.source_rows as u64;
+            draft.note_undeclared(decoded.undeclared.iter().cloned());
+        } else {
+            // The batch's list of names is of all its requests.
+            draft.source_rows += rows.len() as u64;
+            let extras = decoded.extra.iter().flat_map(|extra| rows.clone().map(|row| extra.value(row)));
+            draft.note_undeclared(
+                extras.flat_map(serde_json::from_str::<BTreeMap<String, IgnoredAny>>).flat_map(BTreeMap::into_keys),
+            );
+        }
+        Ok(refused)
     }
 }

@@ -38,6 +38,7 @@ pub struct Stream {
     /// The latest commit, durable or not.
     pub(crate) appended: watch::Sender<Lsn>,
     pub(crate) references: ReferenceCache,
+    pub(crate) gathering: crate::gather::Gathering,
 }
 
 pub(crate) struct State {
@@ -104,6 +105,7 @@ impl Stream {
             writer: Default::default(),
             maintenance: Default::default(),
             references: Default::default(),
+            gathering: Default::default(),
         });
         stream.follow(definition).await.map(|()| stream)
     }

@@ -195,7 +195,12 @@ impl Transaction<'_> {
     }
 
     /// Returns once this commit and every earlier one is durable, so a duplicate is never acknowledged before its original.
-    pub async fn commit(mut self) -> Result<()> {
+    pub async fn commit(self) -> Result<()> {
+        self.stream.shared.log.wait(self.append_to_log()?).await
+    }
+
+    /// Nothing may be acknowledged until the log is durable up to what this returns.
+    pub fn append_to_log(mut self) -> Result<weir_core::Lsn> {
         let (stream, commit) = (self.stream, std::mem::take(&mut self.commit));
         let header = commit.header.clone();
         let is_large = commit.parts.iter().any(|part| part.rows.num_rows() > 512);
@@ -207,8 +212,7 @@ impl Transaction<'_> {
         self.writer.arrival = header.arrival;
         self.writer.folds.extend(header.folds);
         self.writer.undeclared.extend(header.undeclared);
-        drop(self);
-        stream.shared.log.wait(lsn).await
+        Ok(lsn)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The accepted keys of a check, in memory.
+//! The keys that a check has seen.
 
 use roaring::RoaringTreemap;
 use weir_contract::Mode;
@@ -6,46 +6,76 @@ use weir_core::{Position, Result};
 
 use crate::{Holder, Key, KeyMap, Ledger};
 
-pub(super) struct MemoryLedger {
+/// Older keys go to a temporary file.
+const MOST_KEY_BYTES: usize = 256 << 20;
+
+pub(super) struct CheckLedger {
     holders: Holders,
     rows: u64,
     dead: RoaringTreemap,
+    /// Keys just claimed that a row which was not accepted had before. The owner empties it.
+    pub claimed_after_refusal: Vec<Key>,
 }
 
+/// A value of all zeros stands for a key that only rows which were not accepted have had.
 enum Holders {
     /// Nothing is ever superseded in a check of an append stream, so the content is all there is to keep.
-    Contents(KeyMap<[u64; 2]>),
-    Whole(KeyMap<Holder>),
+    Contents(KeyMap<2>),
+    Whole(KeyMap<{ Holder::WORDS }>),
 }
 
-impl MemoryLedger {
+impl CheckLedger {
     pub fn new(mode: Mode) -> Self {
         let holders = match mode {
-            Mode::Append => Holders::Contents(KeyMap::default()),
-            Mode::Upsert => Holders::Whole(KeyMap::default()),
+            Mode::Append => Holders::Contents(KeyMap::spilling_past(MOST_KEY_BYTES)),
+            Mode::Upsert => Holders::Whole(KeyMap::spilling_past(MOST_KEY_BYTES)),
         };
-        Self { holders, rows: 0, dead: RoaringTreemap::new() }
+        Self { holders, rows: 0, dead: RoaringTreemap::new(), claimed_after_refusal: Vec::new() }
+    }
+
+    pub fn health(&self) -> Result<()> {
+        match &self.holders {
+            Holders::Contents(contents) => contents.health(),
+            Holders::Whole(holders) => holders.health(),
+        }
+    }
+
+    /// Notes the key of a row that was not accepted, and says whether any row had it before.
+    pub fn see(&mut self, key: Key) -> bool {
+        self.get(key).is_some() || self.insert(key, Holder::default()).is_some()
+    }
+
+    #[inline(always)]
+    fn get(&self, key: Key) -> Option<Holder> {
+        match &self.holders {
+            Holders::Contents(contents) => contents.get(key).map(|[low, high]| Holder::from([low, high, 0, 0, 0])),
+            Holders::Whole(holders) => holders.get(key).map(Holder::from),
+        }
+    }
+
+    /// Says whether the key was known, and if so, whether an accepted row held it.
+    #[inline(always)]
+    fn insert(&mut self, key: Key, holder: Holder) -> Option<bool> {
+        let words = holder.words();
+        match &mut self.holders {
+            Holders::Contents(contents) => {
+                contents.insert(key, [words[0], words[1]]).map(|previous| previous != [0; 2])
+            }
+            Holders::Whole(holders) => holders.insert(key, words).map(|previous| previous != [0; Holder::WORDS]),
+        }
     }
 }
 
-impl Ledger for MemoryLedger {
-    #[inline]
+impl Ledger for CheckLedger {
+    #[inline(always)]
     fn holder(&mut self, key: Key) -> Result<Option<Holder>> {
-        let whole =
-            |[low, high]: [u64; 2]| Holder { content: u128::from(high) << 64 | u128::from(low), ..Holder::default() };
-        Ok(match &self.holders {
-            Holders::Contents(contents) => contents.get(key).map(whole),
-            Holders::Whole(holders) => holders.get(key),
-        })
+        Ok(self.get(key).filter(|holder| *holder != Holder::default()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn claim(&mut self, key: Key, holder: Holder) {
-        match &mut self.holders {
-            Holders::Contents(contents) => {
-                _ = contents.insert(key, [holder.content as u64, (holder.content >> 64) as u64])
-            }
-            Holders::Whole(holders) => _ = holders.insert(key, holder),
+        if self.insert(key, holder) == Some(false) {
+            self.claimed_after_refusal.push(key);
         }
     }
 

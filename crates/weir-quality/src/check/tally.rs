@@ -8,10 +8,10 @@ use indexmap::IndexSet;
 use weir_contract::{Dimension, Threshold};
 use weir_core::{Result, text};
 
-use super::ledger::MemoryLedger;
+use super::ledger::CheckLedger;
 use super::report::Share;
 use super::{ObjectReport, Report, RuleReport, Sample, Verdict};
-use crate::{Folds, Gate, Judged, Key, Ledger, Outcome, Reason, Referenced, RuleInfo};
+use crate::{Folds, Gate, Judged, Key, Outcome, Reason, Referenced, RuleInfo};
 
 pub(super) const MOST_SAMPLES: usize = 10;
 const MOST_COLUMN_NAMES: usize = 10_000;
@@ -19,10 +19,9 @@ const MOST_COLUMN_NAMES: usize = 10_000;
 pub struct Tally {
     pub(super) gate: Arc<Gate>,
     referenced: Vec<Referenced>,
-    ledger: MemoryLedger,
+    ledger: CheckLedger,
     folds: Folds,
-    /// Keys of rows that were not accepted: a repeat of one is still a repeat in the file.
-    unclaimed: HashSet<Key>,
+
     /// Keys that have repeated, for the rules that count values.
     repeated: HashSet<Key>,
     counts: Vec<(u64, Vec<Sample>)>,
@@ -52,9 +51,9 @@ impl Tally {
     pub fn new(gate: Arc<Gate>, referenced: Vec<Referenced>) -> Self {
         Self {
             referenced,
-            ledger: MemoryLedger::new(gate.keyer.mode),
+            ledger: CheckLedger::new(gate.keyer.mode),
             folds: Folds::new(),
-            unclaimed: HashSet::default(),
+
             repeated: HashSet::default(),
             counts: vec![(0, Vec::new()); gate.rules().len()],
             bad_cells: BTreeMap::new(),
@@ -105,8 +104,8 @@ impl Tally {
         for row in 0..decoded.rows() {
             let outcome = gate.admit(&judged, row, 0, false, &mut self.ledger)?;
             let is_plainly_new = matches!(outcome, Outcome::Accepted(change) if change.op == crate::Op::Insert);
-            if !is_plainly_new || !self.unclaimed.is_empty() {
-                self.count_repeats(&judged, row, outcome, &mut bad_cells)?;
+            if !is_plainly_new || !self.ledger.claimed_after_refusal.is_empty() {
+                self.count_repeats(&judged, row, outcome, &mut bad_cells);
             }
             match outcome {
                 Outcome::Accepted(_) => continue,
@@ -116,7 +115,9 @@ impl Tally {
             refused.push((row, outcome));
         }
 
-        bad_cells.sort_unstable();
+        self.ledger.health()?;
+
+        bad_cells.sort();
         for cells in bad_cells.chunk_by_mut(|a, b| (a.0, a.1) == (b.0, b.1)) {
             let (dimension, _, first_column) = cells[0];
             let distinct = cells.chunk_by(|a, b| a == b).count() as u64;
@@ -130,24 +131,23 @@ impl Tally {
     }
 
     /// Counts as SQL would: each repeat of a key after its first row, whatever became of either.
-    #[inline]
     fn count_repeats(
         &mut self,
         judged: &Judged,
         row: usize,
         outcome: Outcome,
         bad_cells: &mut Vec<(Dimension, usize, Option<usize>)>,
-    ) -> Result<()> {
+    ) {
         for index in 0..self.gate.keyer.uniques.len() {
             let Some(key) = judged.keys.get(index, row) else { continue };
             let is_repeat = match outcome {
                 Outcome::Accepted(change) => {
                     (index == 0 && matches!(change.op, crate::Op::Update | crate::Op::Stale))
-                        || self.unclaimed.contains(&key)
+                        || self.ledger.claimed_after_refusal.contains(&key)
                 }
                 // A newer version of a record keeps its other unique values.
                 Outcome::Duplicate { .. } if index > 0 && self.gate.keyer.mode == weir_contract::Mode::Upsert => false,
-                _ => self.ledger.holder(key)?.is_some() || !self.unclaimed.insert(key),
+                _ => self.ledger.see(key),
             };
             if is_repeat {
                 let gate = self.gate.clone();
@@ -160,7 +160,7 @@ impl Tally {
                 }
             }
         }
-        Ok(())
+        self.ledger.claimed_after_refusal.clear();
     }
 
     fn count(&mut self, rule: usize, judged: &Judged, row: usize, reason: impl FnOnce() -> Option<Reason>) {

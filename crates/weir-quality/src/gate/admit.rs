@@ -18,6 +18,22 @@ pub struct Holder {
 
 impl Holder {
     pub const NO_VERSION: i64 = i64::MIN;
+    pub const WORDS: usize = 5;
+
+    /// As maps and indexes keep it.
+    #[inline]
+    pub fn words(self) -> [u64; Self::WORDS] {
+        let [low, high] = super::key_map::halves(self.content);
+        [low, high, self.position.0, self.version as u64, self.arrival as u64]
+    }
+}
+
+impl From<[u64; Holder::WORDS]> for Holder {
+    #[inline]
+    fn from([low, high, position, version, arrival]: [u64; Holder::WORDS]) -> Self {
+        let content = u128::from(high) << 64 | u128::from(low);
+        Self { content, position: Position(position), version: version as i64, arrival: arrival as i64 }
+    }
 }
 
 /// What the gate needs to know of the records accepted so far.
@@ -78,7 +94,7 @@ pub enum Outcome {
 
 impl Gate {
     /// With `replace`, a record takes over its primary key in an append stream too, and from any version.
-    #[inline]
+    #[inline(always)]
     pub fn admit(
         &self,
         judged: &Judged,
@@ -148,14 +164,16 @@ impl Gate {
 
 impl super::Keyer {
     /// The keys that a stored row holds. An index is rebuilt from stored rows by this alone.
-    #[inline]
+    #[inline(always)]
     pub fn claims(&self, keys: &super::Keys, row: usize, op: Op, mut claim: impl FnMut(Key)) {
         let held = match op {
             Op::Insert | Op::Update => self.uniques.len(),
             Op::Delete => self.uniques.len().min(1),
             Op::Stale => 0,
         };
-        (0..held).filter_map(|unique| keys.get(unique, row)).for_each(&mut claim);
+        for key in (0..held).filter_map(|unique| keys.get(unique, row)) {
+            claim(key);
+        }
         if let Some(version) = keys.version(row)
             && let Some(key) = keys.get(0, row)
         {

@@ -15,18 +15,21 @@ pub(super) fn hashes(array: &ArrayRef, seed: u64) -> Vec<u128> {
 
 /// Adds each value's hash to its row's sum. A null adds nothing, so a new, empty column changes no record's hash.
 pub(super) fn add_hashes(array: &dyn Array, seed: u64, sums: &mut [u128]) {
+    // One loop, over runs of values, so that the hash is inlined and its seed is worked out once.
     fn add(array: &dyn Array, sums: &mut [u128], mut hash_at: impl FnMut(usize) -> u128) {
-        match array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            None => sums.iter_mut().enumerate().for_each(|(row, sum)| *sum = sum.wrapping_add(hash_at(row))),
-            Some(nulls) => nulls.valid_indices().for_each(|row| sums[row] = sums[row].wrapping_add(hash_at(row))),
+        let runs = array.nulls().map_or_else(|| vec![(0, array.len())], |nulls| nulls.valid_slices().collect());
+        for (start, end) in runs {
+            for (sum, row) in sums[start..end].iter_mut().zip(start..) {
+                *sum = sum.wrapping_add(hash_at(row));
+            }
         }
     }
     fn add_each<T: ArrowPrimitiveType>(array: &dyn Array, sums: &mut [u128], hash_of: impl Fn(T::Native) -> u128) {
         let values = array.as_primitive::<T>().values();
         add(array, sums, |row| hash_of(values[row]));
     }
-    let whole = |number: i64| hash(&number.to_le_bytes(), seed);
-    let wide = |number: u128| hash(&number.to_le_bytes(), seed);
+    let whole = move |number: i64| hash(&number.to_le_bytes(), seed);
+    let wide = move |number: u128| hash(&number.to_le_bytes(), seed);
     match array.data_type() {
         DataType::Utf8View => {
             let strings = array.as_string_view();

@@ -1,75 +1,210 @@
-//! Keys in memory. A series' records mostly come in order, so most keys are appended with no search.
+//! Keys and their values. A series' records mostly come in order, so most keys are appended with no search, and
+//! touch no memory but their series' head and the end of the arena.
 
 use foldhash::HashMap;
+use hashbrown::HashTable;
+use weir_core::{Error, Result};
 
 use super::Key;
+use super::arena::Arena;
 
-/// A key like (UUID, time) has a series for each record, and a list for each would only waste memory.
-const MOST_SERIES: usize = 1 << 20;
+/// A key like (UUID, time) has a series for each record, and a head for each would only waste memory.
+const MOST_SERIES: usize = 1 << 18;
+/// A search in a series starts at a signpost, and follows at most this many links.
+const SIGNPOST_EVERY: u32 = 16;
+const NONE: u32 = u32::MAX;
 
-#[derive(Debug, Clone)]
-pub struct KeyMap<V> {
-    /// In rising time. Whatever came out of order is in `scattered`, and is older than the run's last.
-    runs: HashMap<u128, Vec<(i64, V)>>,
-    scattered: HashMap<[u64; 2], V>,
+#[derive(Debug)]
+pub struct KeyMap<const WORDS: usize> {
+    /// An entry of a series has its time and the index of the one before. Any other has its key's digest.
+    arena: Arena<WORDS>,
+    heads: HashMap<[u64; 2], Head>,
+    /// For each series, the time and index of some of its entries, in order.
+    signposts: Vec<Vec<(i64, u32)>>,
+    /// The index and part of the digest of each key that has no time, or came out of order.
+    scattered: HashTable<(u32, u32)>,
 }
 
-impl<V> Default for KeyMap<V> {
+#[derive(Debug, Clone, Copy)]
+struct Head {
+    /// Every scattered key of the series is earlier.
+    latest: i64,
+    last: u32,
+    count: u32,
+    signposts: u32,
+}
+
+pub(super) fn halves(wide: u128) -> [u64; 2] {
+    [wide as u64, (wide >> 64) as u64]
+}
+
+/// The table takes bits from both ends of a hash.
+fn spread(tag: u32) -> u64 {
+    u64::from(tag).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
+
+impl<const WORDS: usize> Default for KeyMap<WORDS> {
     fn default() -> Self {
-        Self { runs: HashMap::default(), scattered: HashMap::default() }
+        Self::spilling_past(usize::MAX)
     }
 }
 
-/// Half the alignment of a `u128`, which saves padding in each entry.
-fn halves(key: Key) -> [u64; 2] {
-    let digest = key.digest();
-    [digest as u64, (digest >> 64) as u64]
-}
+impl<const WORDS: usize> KeyMap<WORDS> {
+    /// The owner must ask `health` before it trusts what it was told.
+    pub fn spilling_past(most_bytes: usize) -> Self {
+        Self {
+            arena: Arena::new(most_bytes),
+            heads: HashMap::default(),
+            signposts: Vec::new(),
+            scattered: HashTable::new(),
+        }
+    }
 
-impl<V: Copy> KeyMap<V> {
+    pub fn health(&self) -> Result<()> {
+        self.arena
+            .failure
+            .get()
+            .map_or(Ok(()), |cause| Err(Error::internal(format!("keeping keys in a temporary file: {cause}"))))
+    }
+
     #[inline]
-    pub fn get(&self, key: Key) -> Option<V> {
-        if key.is_timed() {
-            match self.runs.get(&key.series) {
-                Some(run) if run.last().is_some_and(|(last, _)| *last < key.time) => return None,
-                Some(run) if let Ok(found) = run.binary_search_by_key(&key.time, |(time, _)| *time) => {
-                    return Some(run[found].1);
+    pub fn get(&self, key: Key) -> Option<[u64; WORDS]> {
+        let head = if key.is_timed() { self.heads.get(&halves(key.series)) } else { None };
+        match head {
+            Some(head) if head.latest < key.time => None,
+            None if key.is_timed() && self.heads.len() < MOST_SERIES => None,
+            _ => self.find(key, head.copied()).map(|index| self.arena.get(index).1),
+        }
+    }
+
+    fn find(&self, key: Key, head: Option<Head>) -> Option<u32> {
+        if let Some(head) = head {
+            let signposts = &self.signposts[head.signposts as usize];
+            let mut index =
+                signposts.get(signposts.partition_point(|(time, _)| *time < key.time)).map_or(head.last, |it| it.1);
+            for _ in 0..SIGNPOST_EVERY {
+                let Some([time, before]) = (index != NONE).then(|| self.arena.get(index).0) else { break };
+                match (time as i64).cmp(&key.time) {
+                    std::cmp::Ordering::Equal => return Some(index),
+                    std::cmp::Ordering::Less => break,
+                    std::cmp::Ordering::Greater => index = before as u32,
                 }
-                None if self.runs.len() < MOST_SERIES => return None,
-                _ => {}
             }
         }
-        self.scattered.get(&halves(key)).copied()
+        let digest = halves(key.digest());
+        let is_key = |&(index, tag): &(u32, u32)| tag == digest[0] as u32 && self.arena.get(index).0 == digest;
+        self.scattered.find(spread(digest[0] as u32), is_key).map(|(index, _)| *index)
     }
 
     /// Gives back the value that the key had.
     #[inline]
-    pub fn insert(&mut self, key: Key, value: V) -> Option<V> {
-        if key.is_timed() && (self.runs.len() < MOST_SERIES || self.runs.contains_key(&key.series)) {
-            let run = self.runs.entry(key.series).or_default();
-            if run.last().is_none_or(|(last, _)| *last < key.time) {
-                run.push((key.time, value));
-                return None;
+    pub fn insert(&mut self, key: Key, value: [u64; WORDS]) -> Option<[u64; WORDS]> {
+        let head = if key.is_timed() { self.heads.get_mut(&halves(key.series)) } else { None };
+        match head {
+            Some(head) if head.latest < key.time => {
+                head.last = self.arena.push(([key.time as u64, head.last.into()], value));
+                (head.latest, head.count) = (key.time, head.count + 1);
+                if head.count % SIGNPOST_EVERY == 0 {
+                    self.signposts[head.signposts as usize].push((key.time, head.last));
+                }
+                None
             }
-            if let Ok(found) = run.binary_search_by_key(&key.time, |(time, _)| *time) {
-                return Some(std::mem::replace(&mut run[found].1, value));
+            head => {
+                let head = head.copied();
+                self.insert_unordered(key, value, head)
             }
         }
-        self.scattered.insert(halves(key), value)
+    }
+
+    fn insert_unordered(&mut self, key: Key, value: [u64; WORDS], head: Option<Head>) -> Option<[u64; WORDS]> {
+        if head.is_none() && key.is_timed() && self.heads.len() < MOST_SERIES {
+            let last = self.arena.push(([key.time as u64, NONE.into()], value));
+            self.heads.insert(
+                halves(key.series),
+                Head { latest: key.time, last, count: 1, signposts: self.signposts.len() as u32 },
+            );
+            self.signposts.push(Vec::new());
+        } else if let Some(index) = self.find(key, head) {
+            let (owner, previous) = self.arena.get(index);
+            self.arena.set(index, (owner, value));
+            return Some(previous);
+        } else {
+            let digest = halves(key.digest());
+            let entry = (self.arena.push((digest, value)), digest[0] as u32);
+            self.scattered.insert_unique(spread(entry.1), entry, |(_, tag)| spread(*tag));
+        }
+        None
     }
 
     /// Takes back the latest `insert` not yet taken back, given what that returned.
-    pub fn undo(&mut self, key: Key, previous: Option<V>) {
-        match (previous, self.runs.get_mut(&key.series)) {
-            (Some(previous), _) => _ = self.insert(key, previous),
-            (None, Some(run)) if run.last().is_some_and(|(last, _)| *last == key.time) => _ = run.pop(),
-            (None, _) => _ = self.scattered.remove(&halves(key)),
+    pub fn undo(&mut self, key: Key, previous: Option<[u64; WORDS]>) {
+        if let Some(previous) = previous {
+            self.insert(key, previous);
+            return;
         }
+        let series = halves(key.series);
+        match self.heads.get_mut(&series).filter(|head| key.is_timed() && head.latest == key.time) {
+            Some(Head { count: 1, .. }) => {
+                self.heads.remove(&series);
+                self.signposts.pop();
+            }
+            Some(head) => {
+                self.signposts[head.signposts as usize].pop_if(|(_, index)| *index == head.last);
+                head.last = self.arena.get(head.last).0[1] as u32;
+                (head.latest, head.count) = (self.arena.get(head.last).0[0] as i64, head.count - 1);
+            }
+            None => {
+                let (index, tag) = (self.find(key, None), key.digest() as u32);
+                let _ =
+                    self.scattered.find_entry(spread(tag), |(other, _)| Some(*other) == index).map(|it| it.remove());
+            }
+        }
+        self.arena.pop();
     }
 
     /// The latest time of each series, if every timed key is in one of them.
     pub fn latest(&self) -> Option<impl Iterator<Item = (u128, i64)>> {
-        let latest = self.runs.iter().filter_map(|(series, run)| Some((*series, run.last()?.0)));
-        (self.runs.len() < MOST_SERIES).then_some(latest)
+        let latest =
+            self.heads.iter().map(|([low, high], head)| (u128::from(*high) << 64 | u128::from(*low), head.latest));
+        (self.heads.len() < MOST_SERIES).then_some(latest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+
+    /// Mostly in order, with repeats, stragglers and keys with no time.
+    fn any_key(random: &mut StdRng, step: i64) -> Key {
+        match random.random_range(0..10) {
+            0 => Key::untimed(xxhash_rust::xxh3::xxh3_128(&random.random_range(0..5000_u32).to_le_bytes())),
+            1..3 => Key { series: random.random_range(0..9), time: random.random_range(-5..=step / 4) },
+            _ => Key { series: random.random_range(0..9), time: step / 4 },
+        }
+    }
+
+    #[test]
+    fn agrees_with_a_plain_map_through_undoing_and_spilling() {
+        for most_bytes in [usize::MAX, 0] {
+            let (mut keys, mut plain) = (KeyMap::<1>::spilling_past(most_bytes), std::collections::HashMap::new());
+            let mut random = StdRng::seed_from_u64(3);
+            for round in 0..1000 {
+                let mut inserted = Vec::new();
+                for step in round * 40..(round + 1) * 40 {
+                    let (key, value) = (any_key(&mut random, step), [random.random()]);
+                    assert_eq!(keys.get(key), plain.get(&key).copied());
+                    assert_eq!(inserted.push_mut((key, keys.insert(key, value))).1, plain.insert(key, value));
+                }
+                for (key, previous) in inserted.into_iter().rev().filter(|_| most_bytes > 0 && round % 3 == 0) {
+                    keys.undo(key, previous);
+                    plain.remove(&key);
+                    plain.extend(previous.map(|previous| (key, previous)));
+                }
+            }
+            assert!(plain.len() > 20_000 && plain.iter().all(|(key, value)| keys.get(*key) == Some(*value)));
+            keys.health().unwrap();
+        }
     }
 }

@@ -2,6 +2,7 @@
 //! [`Gate::admit`] then takes records in order and settles their keys.
 
 mod admit;
+mod arena;
 mod compile;
 mod folds;
 mod formats;

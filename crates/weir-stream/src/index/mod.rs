@@ -36,9 +36,9 @@ pub(crate) struct Index {
     /// Each partition's next offset.
     pub ends: Vec<u64>,
     dead: RoaringTreemap,
-    recent: KeyMap<Holder>,
+    recent: KeyMap<{ Holder::WORDS }>,
     /// The keys of commits that are on their way to files, oldest first.
-    frozen: Vec<KeyMap<Holder>>,
+    frozen: Vec<KeyMap<{ Holder::WORDS }>>,
     files: Vec<Indexed>,
     /// The latest time of each series in the files that start at or after `marks_from`.
     marks: HashMap<u128, i64>,
@@ -55,7 +55,7 @@ struct Indexed {
 
 #[derive(Default)]
 struct Undo {
-    keys: Vec<(Key, Option<Holder>)>,
+    keys: Vec<(Key, Option<[u64; Holder::WORDS]>)>,
     dead: Vec<Position>,
     ends: Vec<u64>,
 }
@@ -82,7 +82,7 @@ impl Index {
         };
         index.follow(snapshot.stretches(lane));
         for part in snapshot.parts(lane) {
-            claims(lane, &index.gate, &part.rows, |key, holder| _ = index.recent.insert(key, holder))?;
+            claims(lane, &index.gate, &part.rows, |key, holder| _ = index.recent.insert(key, holder.words()))?;
         }
         Ok(index)
     }
@@ -198,7 +198,7 @@ impl Index {
     #[inline]
     pub fn holder(&mut self, key: Key) -> Result<Option<Holder>> {
         if let Some(holder) = self.recent.get(key).or_else(|| self.frozen.iter().rev().find_map(|keys| keys.get(key))) {
-            return Ok(Some(holder));
+            return Ok(Some(holder.into()));
         }
         let mut digest = None;
         let mut look_in = |number: usize| match &self.files[number].run {
@@ -216,7 +216,7 @@ impl Index {
 
     #[inline]
     pub fn claim(&mut self, key: Key, holder: Holder) {
-        self.undo.keys.push((key, self.recent.insert(key, holder)));
+        self.undo.keys.push((key, self.recent.insert(key, holder.words())));
     }
 
     #[inline]

@@ -6,14 +6,14 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use weir_core::{Context, Error, ErrorKind, Position, Result};
+use weir_core::{Context, Error, ErrorKind, Result};
 use weir_quality::Holder;
 use weir_store::disk::Disk;
 
 /// The last byte is the format. A run of another format is built again.
 const MAGIC: [u8; 8] = *b"WEIRKEY\x01";
 const HEADER_BYTES: usize = 24;
-const ENTRY_BYTES: usize = 56;
+const ENTRY_BYTES: usize = 16 + 8 * Holder::WORDS;
 const KEYS_PER_WORD: usize = 4;
 const KEYS_PER_BUCKET: usize = 16;
 
@@ -59,10 +59,8 @@ impl Run {
                 (bytes.len(), rest.iter().take_while(|(it, _)| slot(*it, bucket_count) == bucket).count());
             for (digest, holder) in rest.split_off(..count).unwrap_or_default() {
                 filter[slot(*digest, filter_words)] |= filter_bits(*digest);
-                [*digest, holder.content].iter().for_each(|wide| bytes.extend(wide.to_le_bytes()));
-                [holder.position.0 as i64, holder.version, holder.arrival]
-                    .iter()
-                    .for_each(|it| bytes.extend(it.to_le_bytes()));
+                bytes.extend_from_slice(&digest.to_le_bytes());
+                bytes.extend_from_slice(holder.words().map(u64::to_le_bytes).as_flattened());
             }
             buckets.push(u64::from(crc32fast::hash(&bytes[start..])) << 32 | (entries.len() - rest.len()) as u64);
         }
@@ -111,9 +109,7 @@ impl Run {
         let found = bytes.chunks_exact(ENTRY_BYTES).find_map(|entry| entry.strip_prefix(&digest.to_le_bytes()));
         Ok(found.map(|fields| {
             let mut fields = words(fields);
-            let [low, high, position, version, arrival] = std::array::from_fn(|_| fields.next().unwrap_or_default());
-            let content = u128::from(high) << 64 | u128::from(low);
-            Holder { content, position: Position(position), version: version as i64, arrival: arrival as i64 }
+            Holder::from(std::array::from_fn(|_| fields.next().unwrap_or_default()))
         }))
     }
 }

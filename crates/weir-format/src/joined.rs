@@ -1,0 +1,44 @@
+//! Small JSON bodies joined into one chunk, with each record just as it would be cut from its own body.
+
+use std::ops::Range;
+
+use weir_core::{Result, limits};
+
+use crate::chunk::Content;
+use crate::json::{Boundaries, lines};
+use crate::{Chunk, Decoder, Format};
+
+#[derive(Debug, Default)]
+pub struct JoinedBodies {
+    bytes: Vec<u8>,
+    records: Vec<Range<usize>>,
+}
+
+impl Decoder {
+    /// Whether the body is UTF-8 JSON that gives one row for each record, and cannot be nested too deeply.
+    pub fn can_join(&self, body: &[u8], format: Format, charset: Option<&str>) -> bool {
+        matches!(format, Format::Json | Format::JsonLines)
+            && matches!(body.first(), Some(b'{' | b'['))
+            && charset.or(self.read.encoding.as_deref()).is_none_or(|label| label.eq_ignore_ascii_case("utf-8"))
+            && self.read.unpivot.is_none()
+            && memchr::memchr2_iter(b'{', b'[', body).count() <= limits::NESTING
+    }
+}
+
+impl JoinedBodies {
+    /// Says how many records the body has. On an error, nothing is added.
+    pub fn add(&mut self, body: &[u8], format: Format) -> Result<usize> {
+        let records = if format == Format::Json { Boundaries::default().find(body, true)?.0 } else { lines(body).collect() };
+        let start = self.bytes.len();
+        self.records.extend(records.iter().map(|record| start + record.start..start + record.end));
+        self.bytes.extend_from_slice(body);
+        self.bytes.push(b'\n');
+        Ok(records.len())
+    }
+}
+
+impl From<JoinedBodies> for Chunk {
+    fn from(joined: JoinedBodies) -> Self {
+        Content::Text { bytes: joined.bytes.into(), dialect: None, records: Some(joined.records) }.into()
+    }
+}
