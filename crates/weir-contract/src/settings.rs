@@ -82,6 +82,17 @@ pub struct ReadOptions {
     pub unpivot: Option<Unpivot>,
 }
 
+impl ReadOptions {
+    pub fn delimiter_named(text: &str) -> Option<u8> {
+        match text.as_bytes() {
+            b"tab" | br"\t" => Some(b'\t'),
+            b"space" => Some(b' '),
+            [byte] if !byte.is_ascii_alphanumeric() && !b"\"\r\n".contains(byte) => Some(*byte),
+            _ => None,
+        }
+    }
+}
+
 /// Turns a row with a column per sensor into one record per sensor.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Unpivot {
@@ -98,6 +109,16 @@ pub struct Unpivot {
 pub enum DecimalMark {
     Point,
     Comma,
+}
+
+impl DecimalMark {
+    pub fn named(text: &str) -> Option<Self> {
+        match text {
+            "point" | "." => Some(Self::Point),
+            "comma" | "," => Some(Self::Comma),
+            _ => None,
+        }
+    }
 }
 
 /// How one property's values are written in the data.

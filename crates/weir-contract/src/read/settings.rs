@@ -116,19 +116,13 @@ impl Reader {
         self.keys(node, "`read`", READ_KEYS, Unknown::Refused);
         ReadOptions {
             format: self.text(node, "format"),
-            delimiter: self.converted(node, "delimiter", "one character, `tab` or `space`", |text| {
-                match text.as_bytes() {
-                    b"tab" | br"\t" => Some(b'\t'),
-                    b"space" => Some(b' '),
-                    [byte] if !byte.is_ascii_alphanumeric() && !b"\"\r\n".contains(byte) => Some(*byte),
-                    _ => None,
-                }
-            }),
-            decimal: self.converted(node, "decimal", "`point` or `comma`", |text| match text {
-                "point" | "." => Some(DecimalMark::Point),
-                "comma" | "," => Some(DecimalMark::Comma),
-                _ => None,
-            }),
+            delimiter: self.converted(
+                node,
+                "delimiter",
+                "one character, `tab` or `space`",
+                ReadOptions::delimiter_named,
+            ),
+            decimal: self.converted(node, "decimal", "`point` or `comma`", DecimalMark::named),
             encoding: self.text(node, "encoding"),
             rows_after_header: self.count(node, "rowsAfterHeader").unwrap_or(0),
             columns: self.texts(node, "columns"),

@@ -1,7 +1,7 @@
 //! The values of the custom property named `weir`.
 
 use super::tree::{Map, Yaml};
-use crate::{DecimalMark, Mode, Property, ReadOptions, Settings, Zone};
+use crate::{DecimalMark, Mode, Property, ReadOptions, Settings, Unpivot, Zone};
 
 pub(super) fn of_object(settings: &Settings) -> Map {
     Map::default()
@@ -36,6 +36,12 @@ fn read_options(options: &ReadOptions) -> Map {
         .maybe("sheet", options.sheet.as_ref())
         .unless_empty("missing", Yaml::list(&options.missing))
         .flag("newestFirst", options.newest_first)
+        .maybe("unpivot", options.unpivot.as_ref().map(unpivot))
+}
+
+fn unpivot(unpivot: &Unpivot) -> Map {
+    let names = Map::default().with("name", &unpivot.name).with("value", &unpivot.value);
+    names.unless_empty("columns", Yaml::list(&unpivot.columns))
 }
 
 pub(super) fn of_property(property: &Property) -> Map {
