@@ -6,8 +6,8 @@ use indexmap::IndexSet;
 
 use crate::FaultKind;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
     Null,
     /// From a CSV cell or a JSON string: local spellings such as a decimal comma apply.
     Text,

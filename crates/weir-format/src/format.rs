@@ -72,6 +72,11 @@ impl Format {
         })
     }
 
+    /// As a contract's `read.format` has it.
+    pub fn name(self) -> Option<&'static str> {
+        NAMES.iter().find(|(_, format)| *format == self).map(|(name, _)| *name)
+    }
+
     pub fn media_type(self) -> Option<&'static str> {
         MEDIA_TYPES.iter().find(|(_, format)| *format == self).map(|(name, _)| *name)
     }

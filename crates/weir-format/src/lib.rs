@@ -14,6 +14,7 @@ mod format;
 mod json;
 mod names;
 pub mod output;
+pub mod raw;
 mod render;
 mod schema;
 mod sheet;

@@ -1,6 +1,6 @@
 //! Finds which of the contract's names a column in the data answers to.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use weir_contract::Property;
 use weir_core::{Error, Result};
 
@@ -58,6 +58,20 @@ impl Names {
         self.loose.get(&loosely(name)).copied().flatten()
     }
 
+    pub fn count_known(&self, columns: &[String]) -> usize {
+        columns.iter().filter_map(|name| self.exact(name).or_else(|| self.loose(name))).count()
+    }
+
+    /// As `place`, where a column with no name, or with an earlier one's, also answers to its number.
+    pub fn place_header(&self, header: &[String]) -> Result<Vec<Option<usize>>> {
+        let mut seen = HashSet::default();
+        let names = header.iter().enumerate().map(|(place, name)| {
+            let number = (!seen.insert(name) || name.is_empty()).then(|| numbered(place));
+            number.filter(|number| self.exact(number).is_some()).unwrap_or_else(|| name.clone())
+        });
+        self.place(&names.collect::<Vec<_>>())
+    }
+
     /// For each slot, the column that fills it. An exact name wins over one that is only alike.
     pub fn place(&self, columns: &[String]) -> Result<Vec<Option<usize>>> {
         let mut column_of = vec![None; self.len()];
@@ -85,8 +99,13 @@ pub fn answers_to(property: &Property, column: &str) -> bool {
     Names::of(std::slice::from_ref(property)).loose(column).is_some()
 }
 
+/// What the column at a place, from 0, is called if it has no name of its own.
+pub fn numbered(place: usize) -> String {
+    format!("column_{}", place + 1)
+}
+
 /// `Device ID`, `device_id` and `#DeviceId` are one name. A leading underscore counts: it marks Weir's own columns.
-pub(crate) fn loosely(name: &str) -> String {
+pub fn loosely(name: &str) -> String {
     let letters = name.chars().filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-' | '#'));
     name.starts_with('_').then_some('_').into_iter().chain(letters.flat_map(char::to_lowercase)).collect()
 }

@@ -20,7 +20,7 @@ use crate::json::Boundaries;
 use crate::{Chunk, Compression, Decoder, Format, sheet};
 
 /// Enough of a file to hold its title and header.
-const HEAD_BYTES: usize = 256 << 10;
+pub(crate) const HEAD_BYTES: usize = 256 << 10;
 /// Bounds a chunk's cells when records are short and the contract is wide.
 const CHUNK_BYTES_TIMES_WIDTH: usize = 64 << 20;
 const CHUNK_CELLS: usize = 1 << 20;
@@ -61,6 +61,7 @@ impl Input {
 pub struct SourceOptions {
     pub format: Format,
     /// About how much text goes in one chunk. The default keeps a chunk and its cells in a core's cache.
+    /// Below the default, chunks of typed formats shrink in proportion.
     pub chunk_bytes: usize,
     /// Overrides the contract's `read.encoding`.
     pub encoding: Option<String>,
@@ -91,10 +92,11 @@ impl Source {
     }
 
     pub fn open(input: Input, options: &SourceOptions, decoder: &Decoder) -> Result<Self> {
+        let most_cells = options.chunk_bytes.saturating_mul(4).min(CHUNK_CELLS);
         match options.format {
             Format::Csv | Format::Json | Format::JsonLines => Ok(Self::new(Text::open(input, options, decoder)?)),
             Format::Sheet => {
-                let text = sheet::to_csv(input.into_bytes()?, decoder.read.sheet.as_deref())?;
+                let text = sheet::to_csv(input.into_bytes()?, &decoder.names, &decoder.read)?;
                 let options = SourceOptions { format: Format::Csv, encoding: Some("utf-8".into()), ..*options };
                 Self::open(Input::Memory(text.into()), &options, decoder)
             }
@@ -108,13 +110,13 @@ impl Source {
                     return Err(Error::new(ErrorKind::TooLarge, format!("the Parquet pages expand beyond {most} MiB")));
                 }
                 let names_only = Chunk::from(file.empty_batch());
-                let mut parts = Arc::new(file).parts(CHUNK_CELLS).map(|rows| Content::Parquet(rows).into()).peekable();
+                let mut parts = Arc::new(file).parts(most_cells).map(|rows| Content::Parquet(rows).into()).peekable();
                 Ok(Self::new(parts.peek().is_none().then_some(names_only).into_iter().chain(parts).map(Ok)))
             }
             Format::Avro => {
                 let reader = BufReader::new(input.into_reader()?);
                 let builder = arrow_avro::reader::ReaderBuilder::new().with_batch_size(8192);
-                Ok(Self::of_batches("Avro", unpanicking("Avro", || builder.build(reader))?))
+                Ok(Self::of_batches("Avro", most_cells, unpanicking("Avro", || builder.build(reader))?))
             }
             Format::Arrow => {
                 let mut reader = input.into_reader()?;
@@ -123,9 +125,13 @@ impl Source {
                 let (is_file, reader) = (magic == b"ARROW1", Cursor::new(magic).chain(reader));
                 Ok(if is_file {
                     let bytes = Cursor::new(Input::Stream(Box::new(reader)).into_bytes()?);
-                    Self::of_batches("Arrow", unpanicking("Arrow", || FileReader::try_new(bytes, None))?)
+                    Self::of_batches("Arrow", most_cells, unpanicking("Arrow", || FileReader::try_new(bytes, None))?)
                 } else {
-                    Self::of_batches("Arrow", unpanicking("Arrow", || StreamReader::try_new_buffered(reader, None))?)
+                    Self::of_batches(
+                        "Arrow",
+                        most_cells,
+                        unpanicking("Arrow", || StreamReader::try_new_buffered(reader, None))?,
+                    )
                 })
             }
         }
@@ -133,12 +139,13 @@ impl Source {
 
     fn of_batches(
         format: &'static str,
+        most_cells: usize,
         mut batches: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static,
     ) -> Self {
         let batches = std::iter::from_fn(move || unpanicking(format, || batches.next().transpose()).transpose());
-        Self::new(batches.flat_map(|batch| match batch {
+        Self::new(batches.flat_map(move |batch| match batch {
             Ok(batch) => {
-                let (rows, step) = (batch.num_rows(), (CHUNK_CELLS / batch.num_columns().max(1)).max(1));
+                let (rows, step) = (batch.num_rows(), (most_cells / batch.num_columns().max(1)).max(1));
                 (0..rows.max(1))
                     .step_by(step)
                     .map(|start| Ok(batch.slice(start, step.min(rows - start)).into()))

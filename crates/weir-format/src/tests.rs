@@ -128,6 +128,41 @@ fn logger_files_with_units_markers_and_a_split_time() {
 }
 
 #[test]
+fn a_record_of_words_is_not_taken_for_units_when_it_opens_a_body() {
+    let object =
+        object("{name: id, logicalType: string}, {name: n, logicalType: integer}", "read: {rowsAfterHeader: 1}");
+    let (decoder, options) =
+        (Decoder::new(&object).unwrap(), SourceOptions { chunk_bytes: 4, ..SourceOptions::new(Format::Csv) });
+    let chunks = Source::open(Input::Memory("id,n\n-,rpm\na,1\nb,\n".into()), &options, &decoder).unwrap();
+    let bodies = chunks.map(|chunk| chunk.unwrap().into_body().unwrap().0);
+    let rows: Vec<_> = bodies.flat_map(|body| read(&object, Format::Csv, body)).collect();
+    assert_eq!(rows, [r#"{"id":"a","n":1}"#, r#"{"id":"b","n":null}"#]);
+}
+
+#[test]
+fn a_split_time_that_lacks_a_part_is_a_fault() {
+    let at = "{name: at, logicalType: timestamp, customProperties: [{property: weir, value: {from: [day, hour]}}]}";
+    let rows = read(&object(at, ""), Format::Csv, "day,hour\n2024-03-01,\n");
+    assert!(rows[0].starts_with("! 2024-03-01 ? is not a"), "{rows:?}");
+}
+
+#[test]
+fn a_column_with_no_name_of_its_own_answers_to_its_number() {
+    let object = object("{name: column_1}, {name: a}, {name: column_3}", "");
+    assert_eq!(read(&object, Format::Csv, ",a,a\n0,x,y\n"), [r#"{"column_1":"0","a":"x","column_3":"y"}"#]);
+}
+
+#[test]
+fn a_header_that_is_not_utf8_names_the_setting() {
+    let utf16: Vec<_> = "device_id,rpm\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [b"device_id,\xb0C\na,1\n".to_vec(), utf16] {
+        let (input, decoder) = (Input::Memory(bytes.into()), Decoder::new(&plain()).unwrap());
+        let error = Source::open(input, &SourceOptions::new(Format::Csv), &decoder).err().unwrap();
+        assert!(error.message.contains("read.encoding"), "{error}");
+    }
+}
+
+#[test]
 fn a_wide_row_becomes_readings_and_each_can_be_read_again_alone() {
     let object = object(
         "{name: site, logicalType: string}, {name: sensor, logicalType: string}, {name: value, logicalType: number}",

@@ -8,11 +8,12 @@ use weir_core::{Error, Result, text};
 
 use super::Dialect;
 use super::scan::Scanner;
+use crate::decoder::NOT_UTF8;
 use crate::names::Names;
 
-const DELIMITERS: [u8; 5] = *b",;\t| ";
+pub const DELIMITERS: [u8; 5] = *b",;\t| ";
 /// Titles and notes may fill this many lines above the header.
-const MOST_LINES_ABOVE: usize = 100;
+pub const MOST_LINES_ABOVE: usize = 100;
 
 /// One way to read a line.
 struct Candidate {
@@ -22,13 +23,9 @@ struct Candidate {
 
 /// The dialect, and where the records start. `None` for a file with nothing in it.
 pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> Result<Option<(Dialect, usize)>> {
-    let newline = if memchr(b'\n', head).is_none() && memchr(b'\r', head).is_some() { b'\r' } else { b'\n' };
+    let newline = newline_of(head);
     let delimiters: Vec<_> = options.delimiter.into_iter().chain(DELIMITERS).collect();
     let readings = |start| delimiters.iter().filter_map(move |delimiter| read_line(head, start, *delimiter, newline));
-    let known = |candidate: &Candidate| {
-        let slots = candidate.dialect.header.iter().filter_map(|name| names.exact(name).or_else(|| names.loose(name)));
-        slots.count()
-    };
     let mut starts = std::iter::once(0)
         .chain(memchr::memchr_iter(newline, head).map(|at| at + 1))
         .filter(|start| !head[*start..].split(|byte| *byte == newline).next().unwrap_or(&[]).trim_ascii().is_empty())
@@ -40,7 +37,7 @@ pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> 
     for start in starts {
         for candidate in readings(start) {
             // A sentence in a title can mention names too, so spaces separate only where nearly all words match.
-            let (score, width) = (known(&candidate), candidate.dialect.header.len());
+            let (score, width) = (names.count_known(&candidate.dialect.header), candidate.dialect.header.len());
             let is_prose = candidate.dialect.delimiter == ' ' && options.delimiter != Some(b' ') && score * 2 <= width;
             if !is_prose && score > best.as_ref().map_or(0, |(score, _)| *score) {
                 best = Some((score, candidate));
@@ -61,6 +58,9 @@ pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> 
     }
     let Some((_, Candidate { dialect, mut next })) = best else {
         let line = head[first..].split(|byte| *byte == newline).next().unwrap_or_default();
+        if !is_text(line) {
+            return Err(Error::invalid(NOT_UTF8));
+        }
         let line = text::printable(&text::clipped(String::from_utf8_lossy(line).trim_end()));
         return Err(Error::invalid(format!("no line names any of the contract's columns; the first is `{line}`"))
             .hint(format!(
@@ -68,10 +68,14 @@ pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> 
                 text::listed(&names.spellings, 8)
             )));
     };
+    // A name that cannot be read would pass for an absent column.
+    if dialect.header.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) && !is_text(&head[..next]) {
+        return Err(Error::invalid(NOT_UTF8).within("the header"));
+    }
     for _ in 0..options.rows_after_header {
         // A sender that leaves the units row out must not lose its first record.
         match read_line(head, next, dialect.delimiter as u8, newline) {
-            Some(row) if !looks_like_data(&row.dialect.header) => next = row.next,
+            Some(row) if can_follow_header(&row.dialect.header) => next = row.next,
             _ => break,
         }
     }
@@ -91,11 +95,37 @@ fn read_line(head: &[u8], start: usize, delimiter: u8, newline: u8) -> Option<Ca
     record.fault.is_none().then(|| Candidate { dialect, next: head.len().min(record.end + 1) })
 }
 
-/// Units and processing notes are words. A record has a time or a number other than the unit `1`.
-fn looks_like_data(cells: &[String]) -> bool {
-    cells.iter().any(|cell| {
-        cell != "1"
-            && cell.bytes().any(|byte| byte.is_ascii_digit())
-            && cell.bytes().all(|byte| byte.is_ascii_digit() || b"+-.,:/ TZ".contains(&byte))
+/// The first lines as cells. A line that cannot be cut is one cell.
+pub(crate) fn first_lines(head: &[u8], delimiter: u8) -> impl Iterator<Item = Vec<String>> {
+    let (newline, mut start) = (newline_of(head), 0);
+    std::iter::from_fn(move || {
+        let line = head.get(start..).filter(|rest| !rest.is_empty())?.split(|byte| *byte == newline).next()?;
+        let (cells, next) = match read_line(head, start, delimiter, newline) {
+            Some(row) => (row.dialect.header, row.next),
+            None => (vec![String::from_utf8_lossy(line).into_owned()], start + line.len() + 1),
+        };
+        start = next;
+        Some(cells)
     })
+}
+
+fn newline_of(head: &[u8]) -> u8 {
+    if memchr(b'\n', head).is_none() && memchr(b'\r', head).is_some() { b'\r' } else { b'\n' }
+}
+
+/// UTF-16 with no byte order mark is valid UTF-8 with a zero in every other byte.
+pub(crate) fn is_text(bytes: &[u8]) -> bool {
+    str::from_utf8(bytes).is_ok() && memchr::memchr_iter(0, bytes).count() * 4 <= bytes.len()
+}
+
+/// Units and processing notes are words, or the unit `1`. An empty line ends them.
+pub fn can_follow_header(cells: &[String]) -> bool {
+    let is_empty = cells.len() <= 1 && cells.iter().all(String::is_empty);
+    !is_empty && !cells.iter().any(|cell| cell != "1" && looks_like_value(cell))
+}
+
+/// Whether a cell has the look of a number or a time, as against a name.
+pub fn looks_like_value(cell: &str) -> bool {
+    cell.trim_start_matches(['+', '-', '.']).starts_with(|c: char| c.is_ascii_digit())
+        && cell.trim_end_matches(['A', 'P', 'M']).bytes().all(|it| it.is_ascii_digit() || b"+-.,:/ TZeE".contains(&it))
 }

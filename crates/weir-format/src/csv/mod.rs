@@ -10,7 +10,8 @@ mod split;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use header::find_header;
+pub use header::{DELIMITERS, MOST_LINES_ABOVE, can_follow_header, looks_like_value};
+pub(crate) use header::{find_header, first_lines, is_text};
 pub(crate) use scan::last_boundary;
 pub(crate) use split::split;
 
@@ -26,10 +27,11 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    /// A header line from which `find_header` gets this dialect back.
+    /// A header line from which `find_header` gets this dialect back, and an empty line, so that no record is taken
+    /// for a row of units.
     pub(crate) fn header_line(&self) -> String {
         let separator = format!("{}{}", self.delimiter, if self.padded { " " } else { "" });
         let quoted: Vec<_> = self.header.iter().map(|name| format!("\"{}\"", name.replace('"', "\"\""))).collect();
-        format!("{}{}", quoted.join(&separator), self.newline)
+        format!("{}{1}{1}", quoted.join(&separator), self.newline)
     }
 }

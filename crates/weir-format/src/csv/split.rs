@@ -8,6 +8,7 @@ use super::Dialect;
 use super::scan::{Field, Scanner};
 use crate::FaultKind;
 use crate::cells::{Cell, Cells, Kind, Undeclared};
+use crate::names::numbered;
 
 const BLOCK: usize = 64;
 
@@ -144,7 +145,7 @@ impl<'a> Splitter<'a, '_> {
             if is_nameless && column.all(|cell| cell.kind == Kind::Null) {
                 continue;
             }
-            let index = table.column_index(&if is_nameless { format!("column_{}", place + 1) } else { name.clone() });
+            let index = table.column_index(&if is_nameless { numbered(place) } else { name.clone() });
             undeclared.extend((!is_declared[place]).then_some((place, index)));
         }
         for row in (0..table.rows()).take_while(|_| !undeclared.is_empty()) {

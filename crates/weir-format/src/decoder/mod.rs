@@ -4,6 +4,7 @@ mod extra;
 mod unpivot;
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
@@ -21,7 +22,7 @@ use crate::names::Names;
 use crate::value::number::Marks;
 use crate::{Chunk, Decoded, Fault, FaultKind, Fold, Format, arrow_field, columnar, csv, json, source};
 
-const NOT_UTF8: &str =
+pub const NOT_UTF8: &str =
     "the text is not UTF-8; name its encoding in the contract, such as `read.encoding: windows-1252`";
 
 #[derive(Debug)]
@@ -87,20 +88,30 @@ impl Decoder {
             Content::Parquet(rows) => return self.decode_batch(rows.read()?),
             Content::Batch(batch) => return self.decode_batch(batch),
         };
-        let (text, bad_bytes) = as_text(&bytes);
-        let mut cells = match &dialect {
-            Some(dialect) => {
-                let places = self.names.place(&dialect.header)?;
-                csv::split(&text, records.as_deref(), dialect, self.read.comment.as_deref(), places)
-            }
-            None => json::split(&text, records.as_deref(), &self.names),
-        };
-        if !bad_bytes.is_empty() {
-            cells.break_records_at(&bad_bytes, NOT_UTF8);
-        }
+        let text = as_text(&bytes);
+        let cells = self.split(&text, records.as_deref(), dialect.as_deref(), &self.names)?;
         let marks = Marks::new(self.read.decimal, dialect.as_ref().map(|dialect| dialect.delimiter));
         let originals = Originals::Text { bytes: bytes.clone(), records: cells.records.clone(), dialect };
         self.build(cells, vec![None; self.columns.len()], marks, &chunk.only_columns, originals)
+    }
+
+    pub(crate) fn split<'a>(
+        &self,
+        (text, bad_bytes): &'a (Cow<str>, Vec<u32>),
+        records: Option<&[Range<usize>]>,
+        dialect: Option<&csv::Dialect>,
+        names: &Names,
+    ) -> Result<Cells<'a>> {
+        let mut cells = match dialect {
+            Some(dialect) => {
+                csv::split(text, records, dialect, self.read.comment.as_deref(), names.place_header(&dialect.header)?)
+            }
+            None => json::split(text, records, names),
+        };
+        if !bad_bytes.is_empty() {
+            cells.break_records_at(bad_bytes, NOT_UTF8);
+        }
+        Ok(cells)
     }
 
     fn decode_batch(&self, batch: RecordBatch) -> Result<Decoded> {
@@ -196,7 +207,7 @@ impl Decoder {
                 for row in 0..cells.rows() {
                     notes.row = row as u32;
                     let parts = self.parts[index].iter().map(|slot| cells.value(cells.at(row, *slot)).text.trim());
-                    let joined = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ");
+                    let joined = join_parts(parts);
                     let value = match correction {
                         Some(text) => Value::text(text),
                         None if joined.is_empty() => cells.value(cells.at(row, index)),
@@ -208,6 +219,14 @@ impl Decoder {
         }
         builder.finish()
     }
+}
+
+/// A time from its parts. One that is absent shows as `?`, or a date with no time would pass for midnight.
+pub fn join_parts<'a>(parts: impl Iterator<Item = &'a str> + Clone) -> String {
+    if parts.clone().all(str::is_empty) {
+        return String::new();
+    }
+    parts.map(|part| if part.is_empty() { "?" } else { part }).collect::<Vec<_>>().join(" ")
 }
 
 fn read_deletes(cells: &Cells, slot: usize, notes: &mut Notes) -> Option<BooleanBuffer> {
@@ -226,7 +245,7 @@ fn read_deletes(cells: &Cells, slot: usize, notes: &mut Notes) -> Option<Boolean
 }
 
 /// The bytes as text of the same length, and where `?` stands in for what is not UTF-8.
-fn as_text(bytes: &[u8]) -> (Cow<'_, str>, Vec<u32>) {
+pub(crate) fn as_text(bytes: &[u8]) -> (Cow<'_, str>, Vec<u32>) {
     if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
         return (text.into(), Vec::new());
     }

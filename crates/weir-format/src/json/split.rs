@@ -75,8 +75,10 @@ impl Splitter<'_, '_> {
     fn members(&mut self, record: Range<usize>) -> Result<bool, Malformed> {
         let text = self.table.text;
         let mut parser = parser(&text[record.clone()]);
-        if parser.peek()? != Peek::Object {
-            return Err(Malformed("a record must be a JSON object".to_owned()));
+        let first = parser.peek()?;
+        if first != Peek::Object {
+            let hint = if first == Peek::Array { "; an array of records is JSON, not JSON Lines" } else { "" };
+            return Err(Malformed(format!("a record must be a JSON object{hint}")));
         }
         let row = self.table.rows() as u32;
         let (mut previous, mut has_nested, mut alike) = (None, false, Vec::new());

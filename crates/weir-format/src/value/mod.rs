@@ -5,9 +5,9 @@ pub(crate) mod time;
 pub(crate) mod time_pattern;
 
 /// Why a cell cannot be read, as the end of a sentence that starts with the value.
-pub(crate) type Problem = std::borrow::Cow<'static, str>;
+pub type Problem = std::borrow::Cow<'static, str>;
 
-pub(crate) fn boolean(text: &str) -> Result<bool, Problem> {
+pub fn boolean(text: &str) -> Result<bool, Problem> {
     let is_any = |spellings: [&str; 6]| spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(text.trim()));
     match () {
         () if is_any(["true", "1", "t", "yes", "y", "on"]) => Ok(true),

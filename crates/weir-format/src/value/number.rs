@@ -18,7 +18,7 @@ enum Meaning {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Marks {
+pub struct Marks {
     comma: Meaning,
     point: Meaning,
 }
@@ -41,7 +41,7 @@ impl Marks {
 }
 
 #[inline]
-pub(crate) fn float(text: &str, marks: Marks) -> Result<f64, Problem> {
+pub fn float(text: &str, marks: Marks) -> Result<f64, Problem> {
     let value: f64 = match fast_float2::parse(text) {
         Ok(value) if marks.point == Meaning::Decimal => value,
         _ => fast_float2::parse(plain(text, marks)?).map_err(|_| NOT_A_NUMBER)?,
@@ -54,13 +54,16 @@ pub(crate) fn float(text: &str, marks: Marks) -> Result<f64, Problem> {
 
 /// Takes `60.0` and `1e3` too, as many exports write whole numbers.
 #[inline]
-pub(crate) fn integer(text: &str, marks: Marks) -> Result<i128, Problem> {
+pub fn integer(text: &str, marks: Marks) -> Result<i128, Problem> {
     text.parse::<i64>().map(i128::from).or_else(|_| decimal(text, 0, marks))
 }
 
 /// The exact value times ten to the `scale`.
 pub(crate) fn decimal(text: &str, scale: u8, marks: Marks) -> Result<i128, Problem> {
     let unreadable = || if scale == 0 { "is not an integer".into() } else { NOT_A_NUMBER };
+    // Where either mark may be the decimal one, `15.000` as a whole number is as likely fifteen thousand.
+    let is_open = scale == 0 && marks.comma == Meaning::Decimal && marks.point == Meaning::Decimal;
+    let marks = if is_open { Marks { point: Meaning::Unknown, ..marks } } else { marks };
     let text = plain(text, marks).map_err(|problem| if problem == NOT_A_NUMBER { unreadable() } else { problem })?;
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((&text, "0"));
     let exponent: i16 = exponent.parse().map_err(|_| unreadable())?;
@@ -134,6 +137,7 @@ mod tests {
         assert_eq!(integer("9007199254740993.0", marks), Ok(9_007_199_254_740_993));
         assert_eq!(integer("-1.5e3", marks), Ok(-1500));
         assert!(integer("1.5", marks).is_err() && integer("1e99", marks).is_err() && integer("-", marks).is_err());
+        assert_eq!(integer("15.000", Marks::new(None, Some(';'))), Err(AMBIGUOUS));
         assert_eq!(decimal("0.10", 3, marks), Ok(100));
         assert_eq!(decimal("0.125", 2, marks), Err("has more than 2 decimal places".into()));
     }

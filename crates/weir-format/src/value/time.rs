@@ -9,6 +9,8 @@ use super::{Problem, time_pattern};
 const SECONDS_PER_DAY: i64 = 86_400;
 /// The years 1 to 9999, which every reader of a table can show.
 pub(crate) const MICROS_RANGE: std::ops::Range<i64> = -62_135_596_800_000_000..253_402_300_800_000_000;
+/// The years 1954 to 2119, as a spreadsheet shows a date that has lost its format.
+pub const SERIAL_DAYS: std::ops::Range<f64> = 20_000.0..80_000.0;
 /// Spellings with one reading each. Those with day and month either way round are in `slashed_date`.
 const DATE_FORMATS: [&str; 11] = [
     "%Y-%m-%d",
@@ -35,7 +37,7 @@ struct Written {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Instant {
+pub struct Instant {
     pub micros: i64,
     /// What is finer than a microsecond.
     pub nanos: u16,
@@ -44,8 +46,8 @@ pub(crate) struct Instant {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct TimeReader {
-    pattern: Option<(String, Vec<Item<'static>>)>,
+pub struct TimeReader {
+    pattern: Option<(String, Vec<Vec<Item<'static>>>)>,
     zone: Zone,
     has_offset: Option<bool>,
     epoch_nanos: Option<i64>,
@@ -129,9 +131,10 @@ impl TimeReader {
     }
 
     fn parse_pattern(&self, text: &str) -> Option<Parsed> {
-        let mut parsed = Parsed::new();
-        format::parse(&mut parsed, text, self.pattern.as_ref()?.1.iter()).ok()?;
-        Some(parsed)
+        self.pattern.as_ref()?.1.iter().find_map(|items| {
+            let mut parsed = Parsed::new();
+            format::parse(&mut parsed, text, items.iter()).ok().map(|()| parsed)
+        })
     }
 
     fn spelt_out(&self, text: &str, noun: &str) -> Result<Written, Problem> {
@@ -154,6 +157,10 @@ impl TimeReader {
             DATE_FORMATS.iter().find_map(|format| with_time(NaiveDate::parse_and_remainder(text, format).ok()?));
         match known.map(Ok).or_else(|| slashed_date(text)) {
             Some(reading) => reading,
+            None if text.parse::<f64>().is_ok_and(|days| SERIAL_DAYS.contains(&days)) => {
+                Err("is a number, perhaps a spreadsheet's count of days; format the column as dates and save it again"
+                    .into())
+            }
             None if noun == "timestamp" && text.parse::<f64>().is_ok() => {
                 Err("is a number; if it counts from 1970, give the property's `epoch` as s, ms, us or ns".into())
             }
@@ -303,6 +310,7 @@ mod tests {
             (&lisbon, "01/03/2024", "day or the month first"),
             (&lisbon, "01/03/24", "four-digit year"),
             (&lisbon, "1700000000", "`epoch`"),
+            (&lisbon, "45352.5", "spreadsheet"),
             (&lisbon, "2024-03-31 01:30:00", "never existed"),
             (&millis, "1700000000", "another unit"),
         ] {
@@ -318,5 +326,13 @@ mod tests {
         assert_eq!(read(&notation, "01/03/2024 12.05").unwrap(), "2024-03-01T12:05:00Z");
         assert_eq!(read(&notation, "2024-03-01T12:05:00Z").unwrap(), "2024-03-01T12:05:00Z");
         assert!(read(&notation, "03/25/2024 12.05").is_err());
+    }
+
+    #[test]
+    fn a_section_in_brackets_is_optional() {
+        let format = Literal { text: "dd/MM/yyyy[ HH:mm[:ss]]".into(), at: Default::default() };
+        let notation = Notation { time_format: Some(format), ..Notation::default() };
+        let times = ["01/03/2024", "01/03/2024 12:05", "01/03/2024 12:05:09"].map(|it| read(&notation, it).unwrap());
+        assert_eq!(times, ["2024-03-01T00:00:00Z", "2024-03-01T12:05:00Z", "2024-03-01T12:05:09Z"]);
     }
 }

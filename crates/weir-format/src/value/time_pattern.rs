@@ -2,9 +2,34 @@
 
 use chrono::format::{Item, StrftimeItems};
 
-pub(crate) fn translate(pattern: &str) -> Result<Vec<Item<'static>>, String> {
-    let strftime = if pattern.contains('%') { pattern.to_owned() } else { to_strftime(pattern)? };
-    StrftimeItems::new(&strftime).parse_to_owned().map_err(|_| "it is not a date pattern".to_owned())
+const MOST_SPELLINGS: usize = 32;
+
+/// Each spelling that the pattern allows, the fullest first.
+pub(crate) fn translate(pattern: &str) -> Result<Vec<Vec<Item<'static>>>, String> {
+    let spellings = if pattern.contains('%') { vec![pattern.to_owned()] } else { spellings(pattern)? };
+    let items = spellings.iter().map(|strftime| StrftimeItems::new(strftime).parse_to_owned());
+    items.collect::<Result<_, _>>().map_err(|_| "it is not a date pattern".to_owned())
+}
+
+/// A section in square brackets is optional, as in `HH:mm[:ss]`.
+fn spellings(pattern: &str) -> Result<Vec<String>, String> {
+    let (mut open, mut done) = (vec![pattern.to_owned()], Vec::new());
+    while let Some(pattern) = open.pop() {
+        let is_unquoted = |at: &usize| pattern[..*at].matches('\'').count() % 2 == 0;
+        let close = pattern.match_indices(']').map(|(at, _)| at).find(is_unquoted);
+        let start = close.and_then(|close| pattern[..close].rmatch_indices('[').map(|(at, _)| at).find(is_unquoted));
+        match start.zip(close) {
+            Some((start, close)) => {
+                let (before, after) = (&pattern[..start], &pattern[close + 1..]);
+                open.extend([[before, after].concat(), [before, &pattern[start + 1..close], after].concat()]);
+            }
+            None => done.push(to_strftime(&pattern)?),
+        }
+        if open.len() + done.len() > MOST_SPELLINGS {
+            return Err("it has too many optional sections".to_owned());
+        }
+    }
+    Ok(done)
 }
 
 fn to_strftime(pattern: &str) -> Result<String, String> {
