@@ -32,6 +32,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Demo),
+    Infer(infer::Infer),
+    Profile(profile::Profile),
     Check(check::Check),
     Lint(lint::Lint),
     Diff(diff::Diff),
@@ -57,6 +59,8 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Demo(command) => command.run(),
+        Command::Infer(command) => command.run(),
+        Command::Profile(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Lint(command) => command.run(),
         Command::Diff(command) => command.run(),

@@ -7,6 +7,7 @@ mod changes;
 mod corrections;
 mod doctor;
 mod durability;
+mod inferring;
 mod limits;
 mod one_verdict;
 mod operating;

@@ -3,6 +3,7 @@
 mod full_disk;
 mod harbour;
 mod outside_readers;
+mod real_files;
 #[path = "../support/mod.rs"]
 mod support;
 
