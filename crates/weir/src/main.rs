@@ -5,6 +5,7 @@ mod commands;
 mod data;
 mod discovery;
 mod project;
+mod report_format;
 mod simulation;
 mod terminal;
 

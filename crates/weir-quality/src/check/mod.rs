@@ -74,7 +74,8 @@ pub fn check(datasets: &[Dataset], row_files: &mut RowFiles) -> Result<Report> {
         spools.extend(spool);
     }
     table_rules::run(&mut tallies, spools)?;
-    Ok(Report::of(tallies))
+    let inputs = own.iter().flat_map(|dataset| &dataset.inputs).map(|input| input.name.clone()).collect();
+    Ok(Report { inputs, ..Report::of(tallies) })
 }
 
 fn read<T: Send>(

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use weir_contract::{Dimension, Severity};
+use weir_contract::{Contract, Dimension, Severity};
+use weir_core::clock;
 
 use super::Tally;
 
@@ -42,6 +43,29 @@ pub struct Report {
     pub scores: BTreeMap<Dimension, Option<f64>>,
     pub objects: Vec<ObjectReport>,
     pub notices: Vec<String>,
+    pub contract: ContractReport,
+    /// The files and tables that were checked.
+    pub inputs: Vec<String>,
+    /// RFC 3339, in UTC.
+    pub checked_at: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct ContractReport {
+    /// Its `name`, or else its `id`.
+    pub name: String,
+    pub version: String,
+    pub file: String,
+}
+
+impl From<&Contract> for ContractReport {
+    fn from(contract: &Contract) -> Self {
+        Self {
+            name: contract.name.as_ref().unwrap_or(&contract.id).clone(),
+            version: contract.version.clone(),
+            file: contract.document.name.clone(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -95,7 +119,7 @@ pub(super) struct Share {
 
 impl Report {
     pub(super) fn of(tallies: Vec<Tally>) -> Self {
-        let mut report = Self::default();
+        let mut report = Self { checked_at: clock::to_rfc3339(clock::now_micros()), ..Self::default() };
         let mut shares: BTreeMap<Dimension, Share> = BTreeMap::new();
         for tally in tallies {
             for (dimension, share) in tally.finish(&mut report) {

@@ -139,7 +139,7 @@ impl Compiler<'_> {
 
     fn unique(&mut self, columns: &[usize], name: &str, counts_values: bool) -> &mut RuleInfo {
         self.gate.keyer.add_unique(self.object, columns, self.gate.rules.len(), counts_values);
-        let info = self.joint_info(columns, name, "is held by an earlier record");
+        let info = self.joint_info(columns, name, "repeats an earlier row");
         self.add(RuleInfo { dimension: Dimension::Uniqueness, ..info }, Test::Unique)
     }
 

@@ -1,18 +1,13 @@
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use weir_core::{Error, Result};
 use weir_quality::check::{Dataset, RowFiles, Verdict, check};
 
 use super::Status;
 use crate::data::ReadAs;
-use crate::{project, terminal};
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-enum ReportFormat {
-    Text,
-    Json,
-}
+use crate::project;
+use crate::report_format::ReportFormat;
 
 /// Check data against a contract, and name the rows that break it
 #[derive(Args)]
@@ -50,10 +45,8 @@ impl Check {
         let mut report = check(&[Dataset { gate: gate.clone(), inputs, foreign_file: None }], &mut row_files)?;
         row_files.finish()?;
         report.notices.splice(..0, compiled.notices);
-        match self.format {
-            ReportFormat::Text => terminal::print(&weir_console::terminal_report(&report))?,
-            ReportFormat::Json => terminal::print_json(&report)?,
-        }
+        report.contract = compiled.contract.as_ref().into();
+        self.format.print(&report)?;
         Ok(match report.verdict {
             Verdict::Pass | Verdict::Warn => Status::Passed,
             Verdict::Fail => Status::Failed,

@@ -12,6 +12,7 @@ mod one_verdict;
 mod operating;
 mod pushing;
 mod replay;
+mod reports;
 mod retention;
 #[path = "../support/mod.rs"]
 mod support;
