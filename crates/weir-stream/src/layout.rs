@@ -74,8 +74,11 @@ pub(crate) fn must_be_read_again(
 }
 
 fn columns(properties: &[Property], previous: &[Column]) -> Vec<Column> {
-    let ways_to_match: [fn(&Property, &Column) -> bool; 3] = [
+    let ways_to_match: [fn(&Property, &Column) -> bool; 5] = [
         |property, old| property.id.is_some() && property.id == old.property_id,
+        // Columns in use come first: a property may be renamed to what a dropped one was called.
+        |property, old| !old.is_retired && property.name == old.name,
+        |property, old| !old.is_retired && property.formerly.as_ref() == Some(&old.name),
         |property, old| property.name == old.name,
         |property, old| property.formerly.as_ref() == Some(&old.name),
     ];
