@@ -2,9 +2,11 @@
 
 mod diagnostic;
 mod diff;
+mod edit;
 mod model;
 mod pattern;
 mod read;
+mod rename;
 mod rule;
 mod settings;
 pub mod variables;
@@ -13,9 +15,11 @@ pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Document, Level, Span};
 pub use diff::{Change, diff, diff_objects};
+pub use edit::ChangedLine;
 pub use model::*;
 pub use pattern::Pattern;
 pub use read::{Reading, read, type_of_physical};
+pub use rename::{Edited, Rename};
 pub use rule::*;
 pub use settings::*;
 pub use write::{write, write_with_comments};

@@ -84,7 +84,7 @@ impl Node {
             + self.children().map(Node::weight).sum::<usize>()
     }
 
-    fn children(&self) -> impl Iterator<Item = &Node> {
+    pub(crate) fn children(&self) -> impl Iterator<Item = &Node> {
         self.items().iter().chain(self.entries().iter().map(|(_, value)| value))
     }
 }

@@ -21,6 +21,7 @@ use crate::yaml::{self, Node, Value};
 use crate::{Contract, Diagnostic, Document, Level};
 
 pub use self::physical::type_of_physical;
+pub(crate) use self::relationships::split_reference;
 
 const API_VERSIONS: [&str; 5] = ["v3.2.0", "v3.1.0", "v3.0.2", "v3.0.1", "v3.0.0"];
 

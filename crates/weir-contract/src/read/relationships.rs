@@ -58,18 +58,22 @@ fn foreign_key(owner: &Object, from: Reference, to: Reference) -> Result<Check, 
     Ok(Check::ForeignKey { from: from.properties, to })
 }
 
+/// The object and the property in a reference that has no file.
+pub(crate) fn split_reference(path: &str) -> Option<(&str, &str)> {
+    match path.trim_start_matches('/').split('/').collect::<Vec<_>>()[..] {
+        ["schema", object, "properties", property] => Some((object, property)),
+        [shorthand] => shorthand.split_once('.'),
+        _ => None,
+    }
+}
+
 /// Joins the parts of a key into one reference. Within this contract, ids become names.
 fn resolve(parts: &[String], objects: &[Object]) -> Result<Reference, String> {
     let mut whole: Option<Reference> = None;
     for part in parts {
         let (file, path) = part.split_once('#').map_or((None, part.as_str()), |(file, path)| (Some(file), path));
-        let steps: Vec<_> = path.trim_start_matches('/').split('/').collect();
-        let (object, property) = match steps[..] {
-            ["schema", object, "properties", property] => Some((object, property)),
-            [shorthand] => shorthand.split_once('.'),
-            _ => None,
-        }
-        .ok_or_else(|| format!("`{part}` does not name a top-level property"))?;
+        let (object, property) =
+            split_reference(path).ok_or_else(|| format!("`{part}` does not name a top-level property"))?;
         let whole = whole.get_or_insert_with(|| Reference {
             file: file.filter(|file| !file.is_empty()).map(str::to_owned),
             object: object.to_owned(),

@@ -189,7 +189,7 @@ fn literal_block(text: &str, indent: &str) -> Option<String> {
     is_safe.then(|| header.to_owned() + &body.split('\n').map(indented).collect::<String>())
 }
 
-fn scalar(text: &str, in_flow: bool) -> String {
+pub(crate) fn scalar(text: &str, in_flow: bool) -> String {
     const NOT_STRINGS: [&str; 11] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null", "nan", "inf"];
     static VERSION_OR_PERIOD: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^([0-9]+\.[0-9]+\.[0-9]+|[0-9]+(ms|s|m|h|days?))$").expect("a fixed pattern"));

@@ -8,6 +8,7 @@ pub mod doctor;
 pub mod exchange;
 pub mod lint;
 pub mod push;
+pub mod rename;
 pub mod replay;
 pub mod retract;
 pub mod serve;

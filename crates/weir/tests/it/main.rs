@@ -11,6 +11,7 @@ mod limits;
 mod one_verdict;
 mod operating;
 mod pushing;
+mod rename;
 mod replay;
 mod reports;
 mod retention;
