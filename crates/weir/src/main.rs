@@ -1,5 +1,6 @@
 //! The command line.
 
+mod advice;
 mod client;
 mod commands;
 mod data;
@@ -33,6 +34,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Demo),
+    Advise(advise::Advise),
     Check(check::Check),
     Lint(lint::Lint),
     Diff(diff::Diff),
@@ -59,6 +61,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Demo(command) => command.run(),
+        Command::Advise(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Lint(command) => command.run(),
         Command::Diff(command) => command.run(),

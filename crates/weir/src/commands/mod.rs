@@ -1,4 +1,5 @@
 pub mod access;
+pub mod advise;
 pub mod apply;
 pub mod backup;
 pub mod check;

@@ -1,6 +1,7 @@
 //! Tests of the real binary that need nothing else.
 
 mod access;
+mod advise;
 mod backup;
 mod bad_input;
 mod changes;
