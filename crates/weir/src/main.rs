@@ -1,10 +1,12 @@
 //! The command line.
 
+mod advice;
 mod client;
 mod commands;
 mod data;
 mod discovery;
 mod project;
+mod report_format;
 mod simulation;
 mod terminal;
 
@@ -34,6 +36,7 @@ enum Command {
     Demo(demo::Demo),
     Infer(infer::Infer),
     Profile(profile::Profile),
+    Advise(advise::Advise),
     Check(check::Check),
     Lint(lint::Lint),
     Diff(diff::Diff),
@@ -48,6 +51,7 @@ enum Command {
     Streams(streams::Streams),
     Replay(replay::Replay),
     Retract(retract::Retract),
+    Rename(rename::Rename),
     Delete(streams::Delete),
     Tenant(access::Tenant),
     Token(access::Token),
@@ -61,6 +65,7 @@ fn main() -> ExitCode {
         Command::Demo(command) => command.run(),
         Command::Infer(command) => command.run(),
         Command::Profile(command) => command.run(),
+        Command::Advise(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Lint(command) => command.run(),
         Command::Diff(command) => command.run(),
@@ -75,6 +80,7 @@ fn main() -> ExitCode {
         Command::Streams(command) => command.run(),
         Command::Replay(command) => command.run(),
         Command::Retract(command) => command.run(),
+        Command::Rename(command) => command.run(),
         Command::Delete(command) => command.run(),
         Command::Tenant(command) => command.run(),
         Command::Token(command) => command.run(),

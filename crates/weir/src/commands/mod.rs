@@ -1,4 +1,5 @@
 pub mod access;
+pub mod advise;
 pub mod apply;
 pub mod backup;
 pub mod check;
@@ -10,6 +11,7 @@ pub mod infer;
 pub mod lint;
 pub mod profile;
 pub mod push;
+pub mod rename;
 pub mod replay;
 pub mod retract;
 pub mod serve;

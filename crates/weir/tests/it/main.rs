@@ -1,6 +1,7 @@
 //! Tests of the real binary that need nothing else.
 
 mod access;
+mod advise;
 mod backup;
 mod bad_input;
 mod changes;
@@ -12,7 +13,9 @@ mod limits;
 mod one_verdict;
 mod operating;
 mod pushing;
+mod rename;
 mod replay;
+mod reports;
 mod retention;
 #[path = "../support/mod.rs"]
 mod support;
