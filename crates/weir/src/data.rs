@@ -1,12 +1,13 @@
-//! Turns DATA arguments into inputs: files, globs and standard input.
+//! Turns DATA arguments into inputs: files, globs, standard input, and copies of outside data.
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use tempfile::NamedTempFile;
-use weir_core::{Context, Error, Result};
+use tempfile::TempPath;
+use weir_connect::{LocalCopy, delta, postgres, s3};
+use weir_core::{Context, Error, ErrorKind, Result};
 use weir_format::{Compression, Decoder, Format, Input, Source, SourceOptions};
 use weir_quality::check::DataInput;
 
@@ -26,48 +27,75 @@ pub struct DataFile {
     pub name: String,
     pub path: PathBuf,
     pub compression: Option<Compression>,
+    /// Whether Weir wrote the file, from a table's rows.
+    pub is_table: bool,
     format: Option<Format>,
     encoding: Option<String>,
-    /// Keeps the copy of a pipe, which may have to be read twice.
-    _copy: Option<Arc<NamedTempFile>>,
+    /// Keeps the copy of a pipe or of outside data, which may have to be read twice.
+    _copy: Option<Arc<TempPath>>,
 }
 
 impl ReadAs {
     /// The files that an argument stands for, in order of name. `-` is standard input.
     pub fn files(&self, argument: &str) -> Result<Vec<DataFile>> {
         let path = PathBuf::from(argument);
-        if argument == "-" {
-            return Ok(vec![self.copy_of("standard input", std::io::stdin().lock())?]);
+        match scheme_of(argument) {
+            Some("s3" | "s3a") => return self.copies(s3::fetch(argument, &s3::Service::default())?),
+            Some("postgres" | "postgresql") => return self.copies([postgres::Table::at(argument)?.fetch()?]),
+            // The rest of the address may hold a password.
+            Some(scheme) => {
+                return Err(Error::new(ErrorKind::UnsupportedFormat, format!("cannot read {scheme}:// addresses"))
+                    .hint("DATA is a file, a glob, a Delta table, s3://..., postgres://..., or - for standard input"));
+            }
+            None if argument == "-" => return Ok(vec![self.copy_of("standard input", std::io::stdin().lock())?]),
+            None if path.exists() => return Ok(vec![self.local(path)?]),
+            None => {}
         }
-        if path.is_dir() {
-            return Err(Error::invalid(format!("{argument} is a folder"))
-                .hint(format!("name its files, as in '{argument}/*.csv'")));
-        }
-        if path.exists() && !path.is_file() {
-            return Ok(vec![self.copy_of(argument, Input::File(path).into_reader()?)?]);
-        }
-        let mut paths = vec![path];
-        if !paths[0].exists() {
-            let found =
-                glob::glob(argument).or_invalid(argument)?.collect::<Result<Vec<_>, _>>().or_invalid(argument)?;
-            paths = found.into_iter().filter(|path| path.is_file()).collect();
-        }
+        let mut paths =
+            glob::glob(argument).or_invalid(argument)?.collect::<Result<Vec<_>, _>>().or_invalid(argument)?;
+        paths.retain(|path| path.is_file() || delta::is_table(path));
         if paths.is_empty() {
-            return Err(Error::invalid(format!("there is no file {argument}")));
+            return Err(Error::new(ErrorKind::NotFound, format!("there is no file {argument}")));
         }
-        paths.into_iter().map(|path| self.file(path.display().to_string(), path)).collect()
+        paths.into_iter().map(|path| self.local(path)).collect()
     }
 
     pub fn copy_of(&self, name: &str, mut reader: impl Read) -> Result<DataFile> {
-        let mut copy = NamedTempFile::new().context("making a temporary file")?;
-        std::io::copy(&mut reader, &mut copy).or_invalid(format_args!("cannot read {name}"))?;
-        let file = self.file(name.to_owned(), copy.path().to_owned())?;
-        Ok(DataFile { _copy: Some(Arc::new(copy)), ..file })
+        let (mut file, copy) = LocalCopy::create(name.to_owned(), None)?;
+        std::io::copy(&mut reader, &mut file).or_invalid(format_args!("cannot read {name}"))?;
+        self.copy(copy)
+    }
+
+    pub fn copies(&self, copies: impl IntoIterator<Item = LocalCopy>) -> Result<Vec<DataFile>> {
+        copies.into_iter().map(|copy| self.copy(copy)).collect()
+    }
+
+    fn copy(&self, LocalCopy { name, path: kept, format }: LocalCopy) -> Result<DataFile> {
+        let (path, _copy) = (kept.to_path_buf(), Some(Arc::new(kept)));
+        Ok(match format {
+            Some(_) => {
+                let encoding = Some("utf-8".to_owned());
+                DataFile { name, path, compression: None, is_table: true, format, encoding, _copy }
+            }
+            None => DataFile { _copy, ..self.file(name, path)? },
+        })
+    }
+
+    fn local(&self, path: PathBuf) -> Result<DataFile> {
+        let name = path.display().to_string();
+        match path {
+            _ if path.is_file() => self.file(name, path),
+            _ if delta::is_table(&path) => self.copy(delta::fetch(&path)?),
+            _ if path.is_dir() => Err(Error::invalid(format!("{name} is a folder"))
+                .hint(format!("name its files, as in '{}'", Path::new(&name).join("*.csv").display()))),
+            _ => self.copy_of(&name, Input::File(path).into_reader()?),
+        }
     }
 
     fn file(&self, name: String, path: PathBuf) -> Result<DataFile> {
         let (format, compression) = Format::of_file(&name);
-        let mut file = DataFile { name, path, compression, format, encoding: self.encoding.clone(), _copy: None };
+        let mut file =
+            DataFile { name, path, compression, is_table: false, format, encoding: self.encoding.clone(), _copy: None };
         if format.is_none() && compression.is_none() {
             file.compression = match file.first_bytes()?[..] {
                 [0x1f, 0x8b, ..] => Some(Compression::Gzip),
@@ -79,7 +107,18 @@ impl ReadAs {
     }
 }
 
+/// `s3` for `s3://bucket/key`.
+pub fn scheme_of(argument: &str) -> Option<&str> {
+    argument.split_once("://").map(|(scheme, _)| scheme).filter(|scheme| !scheme.contains('/'))
+}
+
 impl DataFile {
+    /// A server's format outranks a file's name, but contracts also say `json` for JSON Lines.
+    pub fn declared_as(self, format: Option<Format>) -> Self {
+        let stands = self.is_table || (self.format, format) == (Some(Format::JsonLines), Some(Format::Json));
+        if stands { self } else { Self { format: format.or(self.format), ..self } }
+    }
+
     /// Decompressed.
     pub fn input(&self) -> Result<Input> {
         Input::File(self.path.clone()).decompressed(self.compression)

@@ -3,6 +3,7 @@
 mod client;
 mod commands;
 mod data;
+mod datasets;
 mod discovery;
 mod project;
 mod simulation;

@@ -1,20 +1,27 @@
 //! `--good-rows` and `--bad-rows`.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::File;
-use std::io::BufWriter;
+use std::io::{BufWriter, Seek};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray};
 use arrow::compute::filter_record_batch;
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
 use weir_contract::Property;
-use weir_core::{Context, Result};
+use weir_core::{Context, Error, Result};
 use weir_format::Renderer;
 use weir_format::output::{OutputFormat, Writer};
 
 use super::tally::Taken;
 use crate::{Gate, Judged, Outcome};
+
+const SORTING: &str = "sorting rows";
 
 #[derive(Default)]
 pub struct RowFiles {
@@ -22,29 +29,56 @@ pub struct RowFiles {
     bad: Option<PathBuf>,
     /// With several objects, each has its own files: `bad.orders.csv`.
     per_object: bool,
-    /// Each file, and whether it has an `_extra` column.
-    open: BTreeMap<PathBuf, (Writer<BufWriter<File>>, bool)>,
+    good_rows: BTreeMap<PathBuf, GoodRows>,
+    bad_rows: BTreeMap<PathBuf, Writer<BufWriter<File>>>,
+}
+
+/// These wait in a temporary file, since only the last batch settles whether there is an `_extra` column.
+struct GoodRows {
+    waiting: StreamWriter<BufWriter<File>>,
+    has_extra: bool,
 }
 
 impl RowFiles {
     pub fn new(good: Option<PathBuf>, bad: Option<PathBuf>, per_object: bool) -> Result<Self> {
         good.iter().chain(&bad).try_for_each(|path| OutputFormat::of_file(&path.to_string_lossy()).map(drop))?;
-        Ok(Self { good, bad, per_object, open: BTreeMap::new() })
+        Ok(Self { good, bad, per_object, ..Self::default() })
+    }
+
+    /// Empties the files of these objects, so that none keeps an earlier run's rows. Refuses to touch one of `inputs`.
+    pub fn reserve<'a>(&self, gates: impl Iterator<Item = &'a Gate>, inputs: &[PathBuf]) -> Result<()> {
+        let paths_of = |gate| self.good.iter().chain(&self.bad).map(move |path| self.path_for(path, gate));
+        let paths: Vec<_> = gates.flat_map(paths_of).collect();
+        let refusal = |path: &Path, reason| {
+            Error::invalid(format!("will not write rows to {}: {reason}", path.display())).hint("choose another name")
+        };
+        if let Some(path) = paths.iter().find(|path| inputs.iter().any(|input| is_same_file(path, input))) {
+            return Err(refusal(path, "this check reads it"));
+        }
+        for (place, path) in paths.iter().enumerate() {
+            if paths[..place].iter().any(|earlier| is_same_file(path, earlier)) {
+                return Err(refusal(path, "other rows go there"));
+            }
+            create(path)?;
+        }
+        Ok(())
     }
 
     pub fn finish(self) -> Result<()> {
-        self.open.into_values().try_for_each(|(writer, _)| writer.finish().map(drop))
+        self.good_rows.into_iter().try_for_each(|(path, rows)| rows.write_to(&path))?;
+        self.bad_rows.into_values().try_for_each(|writer| writer.finish().map(drop))
     }
 
     pub(super) fn write(&mut self, gate: &Gate, input: &str, judged: &Judged, taken: &Taken) -> Result<()> {
         if let Some(path) = self.good.as_deref().map(|path| self.path_for(path, gate)) {
-            // A file has one set of columns, so its first batch decides.
-            let has_extra =
-                self.open.get(&path).map_or(!judged.decoded.undeclared.is_empty(), |(_, has_extra)| *has_extra);
-            self.append(path, &good_rows(judged, taken, has_extra)?, has_extra)?;
+            let rows = good_rows(judged, taken)?;
+            let good = opened(&mut self.good_rows, path, |_| GoodRows::new(rows.schema_ref()))?;
+            good.has_extra |= !judged.decoded.undeclared.is_empty();
+            good.waiting.write(&rows).context(SORTING)?;
         }
         if let Some(path) = self.bad.as_deref().map(|path| self.path_for(path, gate)) {
-            self.append(path, &bad_rows(gate, input, judged, taken)?, false)?;
+            let rows = bad_rows(gate, input, judged, taken)?;
+            opened(&mut self.bad_rows, path, |path| writer(path, rows.schema()))?.write(&rows)?;
         }
         Ok(())
     }
@@ -54,31 +88,64 @@ impl RowFiles {
         let extension = path.extension().unwrap_or_default().to_string_lossy();
         if self.per_object { path.with_extension(format!("{name}.{extension}")) } else { path.to_owned() }
     }
+}
 
-    fn append(&mut self, path: PathBuf, rows: &RecordBatch, has_extra: bool) -> Result<()> {
-        if !self.open.contains_key(&path) {
-            let file = File::create(&path).or_invalid(format_args!("cannot write {}", path.display()))?;
-            let writer =
-                Writer::new(OutputFormat::of_file(&path.to_string_lossy())?, rows.schema(), BufWriter::new(file))?;
-            self.open.insert(path.clone(), (writer, has_extra));
+impl GoodRows {
+    fn new(schema: &Schema) -> Result<Self> {
+        let file = tempfile::tempfile().context(SORTING)?;
+        Ok(Self { waiting: StreamWriter::try_new_buffered(file, schema).context(SORTING)?, has_extra: false })
+    }
+
+    fn write_to(self, path: &Path) -> Result<()> {
+        let buffered = self.waiting.into_inner().context(SORTING)?;
+        let mut file = buffered.into_inner().map_err(|error| error.into_error()).context(SORTING)?;
+        file.rewind().context(SORTING)?;
+        let batches = StreamReader::try_new_buffered(file, None).context(SORTING)?;
+        let columns: Vec<_> = (0..batches.schema().fields().len() - usize::from(!self.has_extra)).collect();
+        let mut writer = writer(path, batches.schema().project(&columns).context(SORTING)?.into())?;
+        for batch in batches {
+            writer.write(&batch.and_then(|batch| batch.project(&columns)).context(SORTING)?)?;
         }
-        self.open.get_mut(&path).map_or(Ok(()), |(writer, _)| writer.write(rows))
+        writer.finish().map(drop)
     }
 }
 
-fn batch_of(columns: impl IntoIterator<Item = (String, ArrayRef)>) -> Result<RecordBatch> {
-    RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, it)| (name, it, true)))
-        .context("sorting rows")
+fn opened<T>(files: &mut BTreeMap<PathBuf, T>, path: PathBuf, open: impl FnOnce(&Path) -> Result<T>) -> Result<&mut T> {
+    Ok(match files.entry(path) {
+        Entry::Occupied(entry) => entry.into_mut(),
+        Entry::Vacant(entry) => {
+            let file = open(entry.key())?;
+            entry.insert(file)
+        }
+    })
 }
 
-fn good_rows(judged: &Judged, taken: &Taken, has_extra: bool) -> Result<RecordBatch> {
+fn create(path: &Path) -> Result<File> {
+    File::create(path).or_invalid(format_args!("cannot write {}", path.display()))
+}
+
+fn writer(path: &Path, schema: SchemaRef) -> Result<Writer<BufWriter<File>>> {
+    Writer::new(OutputFormat::of_file(&path.to_string_lossy())?, schema, BufWriter::new(create(path)?))
+}
+
+/// Sees through links and through other spellings of a path.
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    identity(one).is_some_and(|one| Some(one) == identity(other))
+}
+
+fn batch_of(columns: impl IntoIterator<Item = (String, ArrayRef)>) -> Result<RecordBatch> {
+    RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, it)| (name, it, true))).context(SORTING)
+}
+
+fn good_rows(judged: &Judged, taken: &Taken) -> Result<RecordBatch> {
     let (decoded, mut is_good) = (&judged.decoded, vec![true; judged.decoded.rows()]);
     taken.refused.iter().for_each(|(row, _)| is_good[*row] = false);
     let names = decoded.batch.schema_ref().fields().iter().map(|field| field.name().clone());
     let extra = decoded.extra.clone().unwrap_or_else(|| StringViewArray::new_null(decoded.rows()));
-    let extra = has_extra.then(|| ("_extra".to_owned(), Arc::new(extra) as _));
+    let extra = [("_extra".to_owned(), Arc::new(extra) as _)];
     let batch = batch_of(names.zip(decoded.batch.columns().iter().cloned()).chain(extra))?;
-    filter_record_batch(&batch, &BooleanArray::from(is_good)).context("sorting rows")
+    filter_record_batch(&batch, &BooleanArray::from(is_good)).context(SORTING)
 }
 
 /// Values are text here, so that one which is not of its type can be shown as it came.

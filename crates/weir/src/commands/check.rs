@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use weir_core::{Error, Result};
-use weir_quality::check::{Dataset, RowFiles, Verdict, check};
+use weir_core::Result;
+use weir_quality::check::{RowFiles, Verdict, check};
 
 use super::Status;
 use crate::data::ReadAs;
+use crate::datasets::Wanted;
 use crate::{project, terminal};
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -19,8 +20,8 @@ enum ReportFormat {
 #[command(after_help = "Example:\n  weir check readings.odcs.yaml 'day-*.csv' --bad-rows bad.csv")]
 pub struct Check {
     contract: PathBuf,
-    /// Files, globs, or - for standard input
-    data: Vec<String>,
+    #[command(flatten)]
+    wanted: Wanted,
     #[arg(long, value_enum, default_value = "text")]
     format: ReportFormat,
     /// Write the rows that a stream would accept to a .csv, .json, .jsonl or .parquet file
@@ -36,19 +37,12 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> Result<Status> {
         let compiled = project::compile(&self.contract)?;
-        let [gate] = &compiled.gates[..] else {
-            return Err(Error::invalid("the contract must have one schema object"));
-        };
-        let mut inputs = Vec::new();
-        for argument in &self.data {
-            inputs.extend(self.read_as.files(argument)?.into_iter().map(Into::into));
-        }
-        if inputs.is_empty() {
-            return Err(Error::invalid("name the data to check"));
-        }
-        let mut row_files = RowFiles::new(self.good_rows, self.bad_rows, false)?;
-        let mut report = check(&[Dataset { gate: gate.clone(), inputs, foreign_file: None }], &mut row_files)?;
+        let found = self.wanted.find(&self.contract, &compiled, &self.read_as)?;
+        let mut row_files = RowFiles::new(self.good_rows, self.bad_rows, found.checked().count() > 1)?;
+        row_files.reserve(found.checked(), &found.paths)?;
+        let mut report = check(&found.datasets, &mut row_files)?;
         row_files.finish()?;
+        found.add_gaps_to(&mut report);
         report.notices.splice(..0, compiled.notices);
         match self.format {
             ReportFormat::Text => terminal::print(&weir_console::terminal_report(&report))?,

@@ -29,7 +29,7 @@ const RETRY_FOR: Duration = Duration::from_secs(60);
 )]
 pub struct Push {
     stream: String,
-    /// Files, globs, or - for standard input
+    /// Files, globs, Delta tables, s3://..., postgres://..., or - for standard input
     #[arg(required = true)]
     files: Vec<String>,
     /// Accept all of a file's records or none. The file goes in one request
