@@ -1,12 +1,16 @@
 //! Tests of the real binary that need nothing else.
 
 mod access;
+mod any_format;
 mod backup;
 mod bad_input;
 mod changes;
+mod check_rules;
+mod check_sources;
 mod corrections;
 mod doctor;
 mod durability;
+mod imported;
 mod limits;
 mod one_verdict;
 mod operating;

@@ -1,10 +1,15 @@
 //! Tests that need the corpus of public files, Python, or other servers. `scripts/test-outside` runs them.
 
+mod delta;
 mod full_disk;
 mod harbour;
+mod odcs;
 mod outside_readers;
+mod postgres;
+mod s3;
 #[path = "../support/mod.rs"]
 mod support;
+mod written_elsewhere;
 
 use std::path::PathBuf;
 
@@ -22,4 +27,11 @@ fn corpus(name: &str) -> PathBuf {
 fn python(script: &str, arguments: &[&str]) -> serde_json::Value {
     let mut command = std::process::Command::new(setting("WEIR_PYTHON"));
     support::run(command.arg("-").args(arguments), script.as_bytes()).expect(0).json()
+}
+
+/// Runs a script that writes files, in the project's folder.
+fn write_with_python(project: &support::Project, script: &str) {
+    // Arrow's threads can abort the interpreter as it shuts down.
+    let script = format!("import os, sys\nos.chdir(sys.argv[1])\n{script}\nprint('null', flush=True)\nos._exit(0)");
+    python(&script, &[project.path("").to_str().unwrap()]);
 }

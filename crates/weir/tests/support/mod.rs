@@ -1,6 +1,8 @@
 //! Drives the real binary: a project folder, its server, and commands run in it.
 #![allow(dead_code, reason = "each test binary uses its own part of this")]
 
+mod checking;
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -10,6 +12,8 @@ use std::time::{Duration, Instant};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+pub use self::checking::*;
 
 /// A contract with one schema object. `settings` is the inside of its `weir` property.
 pub fn contract(name: &str, version: &str, settings: &str, properties: &[&str]) -> String {
@@ -123,12 +127,12 @@ impl Project {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// With none of Weir's variables set.
+    /// With none of the variables of Weir, S3 or PostgreSQL set.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
         command.args(arguments).current_dir(self.folder.path()).stdin(Stdio::null());
         std::env::vars()
-            .filter(|(name, _)| name.starts_with("WEIR_"))
+            .filter(|(name, _)| ["WEIR_", "AWS_", "PG"].iter().any(|start| name.starts_with(start)))
             .for_each(|(name, _)| _ = command.env_remove(name));
         command
     }
