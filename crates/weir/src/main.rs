@@ -4,6 +4,7 @@ mod advice;
 mod client;
 mod commands;
 mod data;
+mod datasets;
 mod discovery;
 mod project;
 mod report_format;

@@ -2,13 +2,17 @@
 
 mod access;
 mod advise;
+mod any_format;
 mod backup;
 mod bad_input;
 mod changes;
+mod check_rules;
+mod check_sources;
 mod corrections;
 mod doctor;
 mod durability;
 mod inferring;
+mod imported;
 mod limits;
 mod one_verdict;
 mod operating;
