@@ -28,7 +28,8 @@ impl Decoder {
 impl JoinedBodies {
     /// Says how many records the body has. On an error, nothing is added.
     pub fn add(&mut self, body: &[u8], format: Format) -> Result<usize> {
-        let records = if format == Format::Json { Boundaries::default().find(body, true)?.0 } else { lines(body).collect() };
+        let records =
+            if format == Format::Json { Boundaries::default().find(body, true)?.0 } else { lines(body).collect() };
         let start = self.bytes.len();
         self.records.extend(records.iter().map(|record| start + record.start..start + record.end));
         self.bytes.extend_from_slice(body);

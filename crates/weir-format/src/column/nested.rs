@@ -10,8 +10,10 @@ use weir_core::{Context, Error, Result};
 
 use super::{Builder, Column, Notes};
 use crate::cells::{Kind, Value};
-use crate::json::{self, Token};
+use crate::json::{self, Outline, Token};
 use crate::value::Problem;
+
+const NOT_AN_OBJECT: &str = "is not an object";
 
 pub(super) struct Nested<'a> {
     column: &'a Column,
@@ -19,12 +21,21 @@ pub(super) struct Nested<'a> {
     validity: NullBufferBuilder,
     /// Of each array or map.
     lengths: Vec<usize>,
+    outline: Outline,
+    outlined: Members,
 }
 
 impl<'a> Nested<'a> {
     pub fn new(column: &'a Column, rows: usize) -> Self {
         let children = column.children.iter().map(|child| child.builder(rows)).collect();
-        Self { column, children, validity: NullBufferBuilder::new(rows), lengths: Vec::with_capacity(rows) }
+        Self {
+            column,
+            children,
+            validity: NullBufferBuilder::new(rows),
+            lengths: Vec::with_capacity(rows),
+            outline: Outline::default(),
+            outlined: Members::default(),
+        }
     }
 
     pub fn push(&mut self, text: &str, notes: &mut Notes) -> Result<(), Problem> {
@@ -75,20 +86,17 @@ impl<'a> Nested<'a> {
     }
 
     fn push_members(&mut self, text: &str, notes: &mut Notes) -> Result<usize, Problem> {
-        let (names, members): (Vec<_>, Vec<_>) =
-            counted_members(text, &self.column.property.limits)?.into_iter().unzip();
-        let places = self.column.member_names.place(&names).map_err(|_| "gives a member twice")?;
-        for (child, place) in self.children.iter_mut().zip(&places) {
-            child.push(place.map_or(Value::NULL, |place| members[place].value(text)), notes);
+        let Self { column, children, outline, outlined, .. } = self;
+        if outline.fits(text) {
+            return outlined.push(text, &outline.values, column, children, notes).map(|()| 0);
         }
-        for (place, member) in members.iter().enumerate().filter(|(place, _)| !places.contains(&Some(*place))) {
-            if member.value(text).kind != Kind::Null {
-                let steps: String = notes.steps.iter().map(|step| format!("[{step}]")).collect();
-                let mut value = String::new();
-                json::write_value(member.value(text), &mut value);
-                let path = format!("{}{steps}.{}", self.column.path.replace("[]", ""), names[place]);
-                notes.undeclared.push((notes.row, path, value));
-            }
+        let (names, values): (Vec<_>, Vec<_>) = json::members(text).map_err(|_| NOT_AN_OBJECT)?.into_iter().unzip();
+        let places = column.member_names.place(&names).map_err(|_| "gives a member twice")?;
+        let undeclared = names.into_iter().enumerate().filter(|(place, _)| !places.contains(&Some(*place))).collect();
+        let members = Members { places, undeclared };
+        members.push(text, &values, column, children, notes)?;
+        if outline.learn(text) {
+            *outlined = members;
         }
         Ok(0)
     }
@@ -122,15 +130,52 @@ impl<'a> Nested<'a> {
     }
 }
 
+/// How an object's values, in the order written, answer to the declared members.
+#[derive(Default)]
+struct Members {
+    places: Vec<Option<usize>>,
+    undeclared: Vec<(usize, String)>,
+}
+
+impl Members {
+    fn push(
+        &self,
+        text: &str,
+        values: &[Token],
+        column: &Column,
+        children: &mut [Builder],
+        notes: &mut Notes,
+    ) -> Result<(), Problem> {
+        check_count(text, values.iter(), &column.property.limits)?;
+        for (child, place) in children.iter_mut().zip(&self.places) {
+            child.push(place.map_or(Value::NULL, |place| values[place].value(text)), notes);
+        }
+        for (value, name) in self.undeclared.iter().map(|(place, name)| (values[*place].value(text), name)) {
+            if value.kind != Kind::Null {
+                let steps: String = notes.steps.iter().map(|step| format!("[{step}]")).collect();
+                let mut json = String::new();
+                json::write_value(value, &mut json);
+                notes.undeclared.push((notes.row, format!("{}{steps}.{name}", column.path.replace("[]", "")), json));
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Members are counted here because the built array no longer has the undeclared ones.
-fn counted_members(text: &str, limits: &Limits) -> Result<Vec<(String, Token)>, Problem> {
-    let members = json::members(text).map_err(|_| "is not an object")?;
-    let count = members.iter().filter(|(_, member)| member.value(text).kind != Kind::Null).count() as u64;
+fn check_count<'a>(text: &str, values: impl Iterator<Item = &'a Token>, limits: &Limits) -> Result<(), Problem> {
+    let values = values.take_while(|_| limits.min_size.or(limits.max_size).is_some());
+    let count = values.filter(|value| value.value(text).kind != Kind::Null).count() as u64;
     match (limits.min_size, limits.max_size) {
         (Some(least), _) if count < least => Err(format!("has fewer members than `minProperties`, {least}").into()),
         (_, Some(most)) if count > most => Err(format!("has more members than `maxProperties`, {most}").into()),
-        _ => Ok(members),
+        _ => Ok(()),
     }
+}
+
+fn counted_members(text: &str, limits: &Limits) -> Result<Vec<(String, Token)>, Problem> {
+    let members = json::members(text).map_err(|_| NOT_AN_OBJECT)?;
+    check_count(text, members.iter().map(|(_, value)| value), limits).map(|()| members)
 }
 
 pub(super) fn free_object(text: &str, limits: &Limits) -> Result<String, Problem> {

@@ -1,13 +1,15 @@
 //! JSON and JSON Lines.
 
 mod boundaries;
+mod outline;
 mod split;
 
 use jiter::{Jiter, JiterError, Peek};
 use weir_core::limits;
 
 pub(crate) use boundaries::Boundaries;
-pub(crate) use split::split;
+pub(crate) use outline::Outline;
+pub(crate) use split::{lines, split};
 
 use crate::cells::{Kind, Value};
 
@@ -94,7 +96,7 @@ pub(crate) fn compact(text: &str) -> String {
 
 pub(crate) fn is_too_deep(text: &str) -> bool {
     let mut depth = 0_usize;
-    memchr::memchr2_iter(b'{', b'[', text.as_bytes()).nth(limits::NESTING).is_some()
+    text.bytes().filter(|byte| byte | 0x20 == b'{').count() > limits::NESTING
         && structure(text).filter(|(_, outside)| *outside).any(|(c, _)| {
             depth = (depth + usize::from(matches!(c, '{' | '['))).saturating_sub(usize::from(matches!(c, '}' | ']')));
             depth > limits::NESTING

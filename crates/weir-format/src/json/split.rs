@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiter::{JiterError, Peek};
 use weir_core::limits;
 
-use super::{Token, is_too_deep, parser};
+use super::{Outline, Token, is_too_deep, parser};
 use crate::FaultKind;
 use crate::cells::{Cell, Cells, Kind, Undeclared};
 use crate::names::Names;
@@ -13,39 +13,44 @@ use crate::names::Names;
 /// `records`, if given, says where each record lies; otherwise each line that is not blank is one.
 pub(crate) fn split<'a>(text: &'a str, records: Option<&[Range<usize>]>, names: &Names) -> Cells<'a> {
     let table = Cells { text, width: names.len(), place_of: vec![None; names.len()], ..Cells::default() };
-    let mut splitter = Splitter { table, names, keys: Vec::new(), first: 0, filled_in: vec![u32::MAX; names.len()] };
+    let mut splitter = Splitter { table, names, keys: Vec::new(), outline: Outline::default(), targets: Vec::new() };
     match records {
         Some(records) => records.iter().for_each(|record| splitter.record(record.clone())),
-        None => {
-            let mut start = 0;
-            for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
-                let length = text[start..end].trim_ascii_end().len();
-                if length > 0 {
-                    splitter.record(start..start + length);
-                }
-                start = end + 1;
-            }
-        }
+        None => lines(text.as_bytes()).for_each(|record| splitter.record(record)),
     }
     splitter.table
 }
 
-/// What is known of a key that has been seen. Its index is the key's in `Cells::columns`.
+/// The lines that are not blank.
+pub(crate) fn lines(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut next = 0;
+    memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]).filter_map(move |end| {
+        let start = std::mem::replace(&mut next, end + 1);
+        Some(start..start + bytes[start..end].trim_ascii_end().len()).filter(|line| !line.is_empty())
+    })
+}
+
+/// The slot that a key answers to. Its index is the key's in `Cells::columns`.
 #[derive(Clone, Copy)]
 struct Key {
     slot: Option<usize>,
     is_exact: bool,
-    /// The key that followed last time: records mostly repeat one order, which saves a look-up.
-    next: usize,
+}
+
+/// Where a member's value goes.
+#[derive(Clone, Copy)]
+enum Target {
+    Slot(usize),
+    Undeclared { column: u32 },
 }
 
 struct Splitter<'a, 'b> {
     table: Cells<'a>,
     names: &'b Names,
     keys: Vec<Key>,
-    first: usize,
-    /// For each slot, the last row that gave it a value.
-    filled_in: Vec<u32>,
+    outline: Outline,
+    /// For each of the outline's values.
+    targets: Vec<Target>,
 }
 
 struct Malformed(String);
@@ -58,10 +63,18 @@ impl From<JiterError> for Malformed {
 
 impl Splitter<'_, '_> {
     fn record(&mut self, record: Range<usize>) {
-        let table = &mut self.table;
-        table.cells.resize(table.cells.len() + table.width, Cell::NULL);
-        let outcome = self.members(record.clone());
-        if !matches!(outcome, Ok(false)) && is_too_deep(&self.table.text[record.clone()]) {
+        let text = &self.table.text[record.clone()];
+        let outcome = match self.outline.fits(text) {
+            true => Ok(fill(&mut self.table, record.start, &self.targets, &self.outline.values)),
+            false => self.parse(text).map(|(targets, values)| {
+                let has_nested = fill(&mut self.table, record.start, &targets, &values);
+                if self.outline.learn(text) {
+                    self.targets = targets;
+                }
+                has_nested
+            }),
+        };
+        if !matches!(outcome, Ok(false)) && is_too_deep(text) {
             let reason = format!("nested more than {} levels deep", limits::NESTING);
             return self.table.break_record(record, FaultKind::TooDeep, reason);
         }
@@ -71,70 +84,60 @@ impl Splitter<'_, '_> {
         }
     }
 
-    /// Fills the row in hand, and says whether it has nested values.
-    fn members(&mut self, record: Range<usize>) -> Result<bool, Malformed> {
-        let text = self.table.text;
-        let mut parser = parser(&text[record.clone()]);
+    fn parse(&mut self, text: &str) -> Result<(Vec<Target>, Vec<Token>), Malformed> {
+        let mut parser = parser(text);
         let first = parser.peek()?;
         if first != Peek::Object {
             let hint = if first == Peek::Array { "; an array of records is JSON, not JSON Lines" } else { "" };
             return Err(Malformed(format!("a record must be a JSON object{hint}")));
         }
-        let row = self.table.rows() as u32;
-        let (mut previous, mut has_nested, mut alike) = (None, false, Vec::new());
+        let (mut targets, mut values) = (Vec::with_capacity(self.names.len()), Vec::with_capacity(self.names.len()));
         let mut name = parser.known_object()?;
         while let Some(key) = name {
-            let index = self.key_index(key, previous);
-            previous = Some(index);
-            let peek = parser.peek()?;
-            let cell = match Token::read(&mut parser, peek)? {
-                Token::InPlace(range, kind) => Cell::new(record.start + range.start..record.start + range.end, kind),
-                Token::Unescaped(value) => self.table.spill(Kind::Text, |spill| spill.push_str(&value)),
-            };
-            has_nested |= cell.kind == Kind::Nested;
-            match self.keys[index] {
-                Key { slot: Some(slot), is_exact: true, .. } => {
-                    if !self.fill(slot, cell) {
-                        return Err(Malformed(format!("the record gives `{}` twice", self.table.columns[index])));
-                    }
-                }
-                Key { slot: Some(slot), .. } => alike.push((slot, index, cell)),
-                Key { slot: None, .. } => self.table.undeclared.push(Undeclared { row, column: index as u32, cell }),
+            let column = self.table.column_index(key);
+            if column as usize == self.keys.len() {
+                let exact = self.names.exact(key);
+                self.keys.push(Key { slot: exact.or_else(|| self.names.loose(key)), is_exact: exact.is_some() });
             }
+            targets.push(Target::Undeclared { column });
+            let peek = parser.peek()?;
+            values.push(Token::read(&mut parser, peek)?);
             name = parser.next_key()?;
         }
         parser.finish()?;
-        for (slot, index, cell) in alike {
-            if !self.fill(slot, cell) {
-                self.table.undeclared.push(Undeclared { row, column: index as u32, cell });
+
+        // An exact name wins over one that is only alike.
+        let mut is_taken = vec![false; self.names.len()];
+        for exactly in [true, false] {
+            for target in &mut targets {
+                let Target::Undeclared { column } = *target else { continue };
+                let Key { slot: Some(slot), is_exact } = self.keys[column as usize] else { continue };
+                if is_exact == exactly && !std::mem::replace(&mut is_taken[slot], true) {
+                    (*target, self.table.place_of[slot]) = (Target::Slot(slot), Some(slot));
+                } else if is_exact {
+                    return Err(Malformed(format!("the record gives `{}` twice", self.table.columns[column as usize])));
+                }
             }
         }
-        Ok(has_nested)
+        Ok((targets, values))
     }
+}
 
-    #[inline]
-    fn fill(&mut self, slot: usize, cell: Cell) -> bool {
-        let row = self.table.rows();
-        let is_free = std::mem::replace(&mut self.filled_in[slot], row as u32) != row as u32;
-        if is_free {
-            self.table.cells[row * self.table.width + slot] = cell;
-            self.table.place_of[slot] = Some(slot);
+/// Adds the cells of the record at `start`, and says whether it has nested values.
+#[inline]
+fn fill(table: &mut Cells, start: usize, targets: &[Target], values: &[Token]) -> bool {
+    let (row, first, mut has_nested) = (table.rows() as u32, table.cells.len(), false);
+    table.cells.resize(first + table.width, Cell::NULL);
+    for (target, value) in targets.iter().zip(values) {
+        let cell = match value {
+            Token::InPlace(range, kind) => Cell::new(start + range.start..start + range.end, *kind),
+            Token::Unescaped(value) => table.spill(Kind::Text, |spill| spill.push_str(value)),
+        };
+        has_nested |= cell.kind == Kind::Nested;
+        match *target {
+            Target::Slot(slot) => table.cells[first + slot] = cell,
+            Target::Undeclared { column } => table.undeclared.push(Undeclared { row, column, cell }),
         }
-        is_free
     }
-
-    #[inline]
-    fn key_index(&mut self, name: &str, previous: Option<usize>) -> usize {
-        let expected = previous.map_or(self.first, |previous| self.keys[previous].next);
-        if self.table.columns.get_index(expected).is_some_and(|known| known == name) {
-            return expected;
-        }
-        let index = self.table.column_index(name) as usize;
-        if index == self.keys.len() {
-            let exact = self.names.exact(name);
-            self.keys.push(Key { slot: exact.or_else(|| self.names.loose(name)), is_exact: exact.is_some(), next: 0 });
-        }
-        *previous.map_or(&mut self.first, |previous| &mut self.keys[previous].next) = index;
-        index
-    }
+    has_nested
 }
