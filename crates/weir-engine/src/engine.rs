@@ -77,7 +77,7 @@ impl Engine {
             let Some(tenant) = tenants.get(&token.tenant).cloned() else { continue };
             grants.insert(token.hash, Grant { tenant, role: token.role.parse()?, name: token.name.into() });
         }
-        let sql = SqlEngine::new(options.query_memory_bytes)?;
+        let sql = weir_stream::query_engine(options.query_memory_bytes)?;
         streams.serve_files_to(&sql)?;
         let stop = CancellationToken::new();
         Ok(Arc::new(Self {

@@ -40,7 +40,7 @@ pub fn map_in_order<I: Send, T: Send>(
                 state.next += 1;
                 advanced.notify_all();
             }
-            advanced.wait_while(&mut state, |state| state.failure.is_none() && state.waiting.len() > 2 * threads);
+            advanced.wait_while(&mut state, |state| state.failure.is_none() && state.waiting.len() >= threads);
             if state.failure.is_some() {
                 return;
             }

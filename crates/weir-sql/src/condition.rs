@@ -15,7 +15,7 @@ use weir_core::{Error, Result};
 use crate::names::Respeller;
 use crate::{engine, sql_error, statement};
 
-static STATE: LazyLock<SessionState> = LazyLock::new(|| engine::session_state(Arc::default()));
+static STATE: LazyLock<SessionState> = LazyLock::new(|| engine::session_builder(Arc::default()).build());
 
 #[derive(Debug)]
 pub struct Condition {

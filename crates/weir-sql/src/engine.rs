@@ -58,9 +58,13 @@ pub struct SqlEngine {
 impl SqlEngine {
     /// Sorts and aggregates spill to disk beyond `memory_bytes`, which all queries share.
     pub fn new(memory_bytes: usize) -> Result<Self> {
+        Self::with_rules(memory_bytes, |builder| builder)
+    }
+
+    pub fn with_rules(memory_bytes: usize, add_rules: fn(SessionStateBuilder) -> SessionStateBuilder) -> Result<Self> {
         let runtime = RuntimeEnvBuilder::new().with_memory_limit(memory_bytes, 1.0).build_arc().map_err(sql_error)?;
         let shared = runtime.clone();
-        Ok(Self { runtime, state: LazyLock::new(Box::new(|| session_state(shared))) })
+        Ok(Self { runtime, state: LazyLock::new(Box::new(move || add_rules(session_builder(shared)).build())) })
     }
 
     pub fn runtime(&self) -> &RuntimeEnv {
@@ -107,13 +111,13 @@ impl SqlEngine {
     }
 }
 
-pub(crate) fn session_state(runtime: Arc<RuntimeEnv>) -> SessionState {
+pub(crate) fn session_builder(runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {
     let mut config = SessionConfig::new().with_default_catalog_and_schema(CATALOG, PLAIN_SCHEMA);
     config.options_mut().sql_parser.enable_ident_normalization = false;
     config.options_mut().execution.time_zone = Some("UTC".to_owned());
     config.options_mut().execution.parquet.pushdown_filters = true;
     config.options_mut().execution.parquet.reorder_filters = true;
-    SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features().build()
+    SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features()
 }
 
 /// The known tables that the statement names, whose names it now spells exactly.

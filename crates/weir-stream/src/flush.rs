@@ -13,7 +13,7 @@ use weir_store::table::{FileWriter, Live, Manifest, Stretch, Table};
 use crate::shape::Shape;
 use crate::stream::Writer;
 use crate::tail::spanning;
-use crate::{Snapshot, Stream, compute};
+use crate::{Snapshot, Stream, cluster, compute};
 
 impl Stream {
     pub(crate) async fn flush(&self) -> Result<()> {
@@ -110,6 +110,8 @@ pub(crate) async fn write_stretch(
     let mut times: Option<(i64, i64)> = None;
     let (history, bytes) = compute(true, || {
         let mut writer = FileWriter::new(lane, shape.stored(lane).clone())?;
+        let (series, mut held, mut held_bytes) = (shape.clustered_by(lane), Vec::new(), 0);
+        let mut is_clustered = !series.is_empty();
         for batch in batches {
             let batch = batch?;
             let column = time
@@ -118,9 +120,15 @@ pub(crate) async fn write_stretch(
             if let Some((first, last)) = column.and_then(|column| min(column).zip(max(column))) {
                 times = Some(times.map_or((first, last), |(least, most)| (least.min(first), most.max(last))));
             }
-            writer.write(&shape.to_stored(lane, &batch)?)?;
+            held.push(shape.to_stored(lane, &batch)?);
+            held_bytes += batch.get_array_memory_size();
+            is_clustered &= held_bytes <= cluster::MOST_BYTES;
+            if !is_clustered {
+                held.drain(..).try_for_each(|batch| writer.write(&batch))?;
+            }
         }
-        writer.finish()
+        cluster::by_series(held, &series)?.try_for_each(|batch| writer.write(&batch?))?;
+        writer.finish(is_clustered)
     })?;
     table.put_file(&history, bytes).await?;
     Ok(Stretch { offsets, times, history, live: Live::All })

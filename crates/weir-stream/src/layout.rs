@@ -36,6 +36,7 @@ pub(crate) fn derive(gate: &Gate, previous: Option<&Layout>, undeclared: &BTreeS
         key: ids(&object.key),
         is_upsert: settings.mode == Mode::Upsert,
         time: ids(time.as_slice()).pop(),
+        series: ids(&indexes(&settings.series)),
         partitions,
         partition_by: ids(&choices.into_iter().find(|choice| !choice.is_empty()).unwrap_or_default()),
         partition_hash: PARTITION_HASH.to_owned(),

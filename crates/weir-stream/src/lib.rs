@@ -4,6 +4,7 @@
 //! Locks are taken in this order: `maintenance`, `writer`, `state`.
 
 mod backup;
+mod cluster;
 mod columns;
 mod flush;
 mod gather;
@@ -40,7 +41,7 @@ pub use snapshot::Snapshot;
 pub use stream::{Definition, Stream};
 pub use streams::{StreamOptions, Streams};
 pub use trial::Trial;
-pub use view::View;
+pub use view::{View, query_engine};
 
 /// Lets other tasks move to another thread while this one computes. A small job is quicker than the move.
 fn compute<T>(is_large: bool, job: impl FnOnce() -> T) -> T {

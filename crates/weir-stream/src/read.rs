@@ -108,6 +108,15 @@ impl Snapshot {
         file: &DataFile,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
         let shape = self.shape.clone();
-        Ok(read_file(self.table.get_file(file).await?)?.map(move |batch| shape.to_logical(lane, &batch?)))
+        let mut batches: Box<dyn Iterator<Item = _> + Send> = Box::new(read_file(self.table.get_file(file).await?)?);
+        if file.is_clustered {
+            // Only once the first row is asked for, which callers do off the async threads.
+            let restore = |batches: Box<dyn Iterator<Item = _> + Send>| match batches.collect() {
+                Ok(batches) => Box::new(crate::cluster::by_offset(batches)) as Box<dyn Iterator<Item = _> + Send>,
+                Err(error) => Box::new(std::iter::once(Err(error))),
+            };
+            batches = Box::new(std::iter::once(batches).flat_map(restore));
+        }
+        Ok(batches.map(move |batch| shape.to_logical(lane, &batch?)))
     }
 }

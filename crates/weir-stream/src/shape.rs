@@ -17,6 +17,7 @@ pub(crate) struct Shape {
     logical: [SchemaRef; 3],
     /// The same columns in the same order, under names and types that Delta Lake allows.
     stored: [SchemaRef; 3],
+    pub groups_in_files: crate::view::GroupsInFiles,
 }
 
 impl Shape {
@@ -40,6 +41,7 @@ impl Shape {
         Self {
             logical: lanes(columns().map(|it| Field::new(&it.name, it.data_type.clone(), true)).collect()),
             stored: lanes(columns().map(|it| Field::new(&it.stored_name, stored_type(&it.data_type), true)).collect()),
+            groups_in_files: Default::default(),
             layout,
         }
     }
@@ -56,6 +58,13 @@ impl Shape {
     pub fn shown(&self, lane: Lane, with_changes: bool) -> usize {
         let before_changes = self.logical(lane).index_of(OP).unwrap_or_default();
         before_changes + if with_changes { CHANGES.len() } else { 0 }
+    }
+
+    /// The columns by which the lane's files keep rows together. Offsets alone must be able to restore their order.
+    pub fn clustered_by(&self, lane: Lane) -> Vec<usize> {
+        let Layout { columns, series, partitions, is_upsert, .. } = &self.layout;
+        let series = series.iter().filter(|_| lane == Lane::Records && *partitions == 1 && !is_upsert);
+        series.filter_map(|id| columns.iter().position(|it| it.id == *id && !it.data_type.is_nested())).collect()
     }
 
     /// Rows of the tail with every column.

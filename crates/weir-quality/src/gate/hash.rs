@@ -80,13 +80,21 @@ pub(super) fn seed_of(name: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(name.as_bytes())
 }
 
-/// The partition of each row. Columns count by place, so a rename moves no row.
-pub fn partitions(batch: &RecordBatch, columns: &[usize], count: u16) -> Vec<u16> {
+/// Columns count by place, so a rename changes no hash.
+pub fn row_hashes(batch: &RecordBatch, columns: &[usize]) -> Vec<u128> {
     let mut sums = vec![0; batch.num_rows()];
-    for (place, column) in columns.iter().enumerate().filter(|_| count > 1) {
+    for (place, column) in columns.iter().enumerate() {
         add_hashes(batch.column(*column), place as u64, &mut sums);
     }
-    sums.into_iter().map(|sum| ((sum >> 64) as u64 % u64::from(count)) as u16).collect()
+    sums
+}
+
+/// The partition of each row.
+pub fn partitions(batch: &RecordBatch, columns: &[usize], count: u16) -> Vec<u16> {
+    if count == 1 {
+        return vec![0; batch.num_rows()];
+    }
+    row_hashes(batch, columns).into_iter().map(|sum| ((sum >> 64) as u64 % u64::from(count)) as u16).collect()
 }
 
 /// Hashes of a foreign key's values as text, since its two ends may differ in type. `None` where a part is null.

@@ -23,7 +23,7 @@ use weir_sql::Condition;
 
 pub use self::admit::{Change, Holder, Ledger, Op, Outcome};
 pub use self::folds::Folds;
-pub use self::hash::{partitions, reference_hashes};
+pub use self::hash::{partitions, reference_hashes, row_hashes};
 pub use self::judged::{Hit, Judged, Reason};
 pub use self::key_map::KeyMap;
 pub use self::keys::{Key, Keyer, Keys, Unique};

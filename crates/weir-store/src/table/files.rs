@@ -14,7 +14,7 @@ use super::DataFile;
 use crate::log::Lane;
 
 const WRITING: &str = "writing a table file";
-const ROW_GROUP_ROWS: usize = 256 << 10;
+const ROW_GROUP_ROWS: usize = 512 << 10;
 
 pub struct FileWriter {
     lane: Lane,
@@ -53,7 +53,7 @@ impl FileWriter {
     }
 
     /// Only records lie at the top of the folder: Delta tools leave names that start with `_` alone.
-    pub fn finish(self) -> Result<(DataFile, Bytes)> {
+    pub fn finish(self, is_clustered: bool) -> Result<(DataFile, Bytes)> {
         let bytes = Bytes::from(self.writer.into_inner().context(WRITING)?);
         let folder = match self.lane {
             Lane::Records => "",
@@ -61,13 +61,34 @@ impl FileWriter {
             Lane::Receipts => "_weir/receipts/",
         };
         let name = format!("{folder}part-{}.parquet", uuid::Uuid::new_v4().simple());
-        Ok((DataFile { name, rows: self.rows, bytes: bytes.len() as u64, checksum: crc32fast::hash(&bytes) }, bytes))
+        Ok((
+            DataFile {
+                name,
+                rows: self.rows,
+                bytes: bytes.len() as u64,
+                is_clustered,
+                checksum: crc32fast::hash(&bytes),
+            },
+            bytes,
+        ))
     }
 }
 
 pub fn read_file(bytes: Bytes) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+    read_columns(bytes, None)
+}
+
+/// With `names`, only those of the columns.
+pub fn read_columns(
+    bytes: Bytes,
+    names: Option<&[String]>,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
     const READING: &str = "reading a table file";
-    let reader =
-        ParquetRecordBatchReaderBuilder::try_new(bytes).and_then(|builder| builder.with_batch_size(8192).build());
+    let reader = ParquetRecordBatchReaderBuilder::try_new(bytes).and_then(|builder| {
+        let fields = builder.schema().fields().iter().enumerate();
+        let wanted = fields.filter(|(_, field)| names.is_none_or(|names| names.contains(field.name())));
+        let mask = parquet::arrow::ProjectionMask::roots(builder.parquet_schema(), wanted.map(|(index, _)| index));
+        builder.with_projection(mask).with_batch_size(8192).build()
+    });
     Ok(reader.or_kind(ErrorKind::Damaged, READING)?.map(|batch| batch.or_kind(ErrorKind::Damaged, READING)))
 }

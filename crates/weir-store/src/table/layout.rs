@@ -16,6 +16,7 @@ pub struct Layout {
     pub is_upsert: bool,
     /// The column whose range each file records.
     pub time: Option<ColumnId>,
+    pub series: Vec<ColumnId>,
     pub partitions: u16,
     pub partition_by: Vec<ColumnId>,
     /// Names the function that spreads rows over partitions.

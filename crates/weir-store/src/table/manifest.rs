@@ -63,6 +63,8 @@ pub struct DataFile {
     pub name: String,
     pub rows: u64,
     pub bytes: u64,
+    /// The rows are in order of their series, and not of their offsets.
+    pub is_clustered: bool,
     /// CRC-32 of the whole file.
     pub checksum: u32,
 }

@@ -25,7 +25,7 @@ use weir_core::{Context, Error, ErrorKind, Result};
 use self::checked_store::CheckedStore;
 pub use self::commit::MANIFEST;
 pub(crate) use self::delta::DELTA_LOG;
-pub use self::files::{FileWriter, read_file};
+pub use self::files::{FileWriter, read_columns, read_file};
 pub use self::layout::{Column, Layout, stored_type};
 pub(crate) use self::manifest::alive_in;
 pub use self::manifest::{DataFile, LaneState, Live, Manifest, Stretch, positions_of};

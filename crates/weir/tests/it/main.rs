@@ -17,6 +17,7 @@ mod limits;
 mod one_verdict;
 mod operating;
 mod pushing;
+mod queries;
 mod rename;
 mod replay;
 mod reports;

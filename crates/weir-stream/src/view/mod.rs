@@ -1,5 +1,8 @@
 //! A snapshot as an SQL table: its files and its tail as one.
 
+mod newest;
+mod run_aggregate;
+
 use std::sync::Arc;
 
 use arrow::array::BooleanArray;
@@ -26,6 +29,7 @@ use weir_sql::{Rows, SqlEngine, TableName, Tables, condition_text, quote_name, s
 use weir_store::log::Lane;
 use weir_store::table::{DataFile, Stretch, TableStorage};
 
+pub(crate) use self::newest::GroupsInFiles;
 use crate::Snapshot;
 use crate::columns::{OFFSET, OP, PARTITION, positions_in};
 use crate::shape::convert;
@@ -50,6 +54,15 @@ impl View {
             Self::QuarantineHistory => Some("quarantine_history"),
         }
     }
+}
+
+/// An engine that makes use of how streams keep their files.
+pub fn query_engine(memory_bytes: usize) -> Result<SqlEngine> {
+    SqlEngine::with_rules(memory_bytes, |rules| {
+        rules
+            .with_optimizer_rule(Arc::new(newest::ScanNewestOnly))
+            .with_physical_optimizer_rule(Arc::new(run_aggregate::AggregateByRuns))
+    })
 }
 
 fn storage_url() -> Planned<ObjectStoreUrl> {
@@ -84,7 +97,7 @@ impl Snapshot {
     }
 
     fn provider(&self, lane: Lane, is_history: bool, width: usize) -> Planned<Arc<dyn TableProvider>> {
-        let scan = Arc::new(LaneScan { snapshot: self.clone(), lane, is_history });
+        let scan = Arc::new(LaneScan { snapshot: self.clone(), lane, is_history, newest_by: None });
         let mut plan = LogicalPlanBuilder::scan("stored", provider_as_source(scan), None)?;
         if !is_history {
             let dead = self.dead(lane);
@@ -129,19 +142,29 @@ impl Tables for OneTable<'_> {
 }
 
 /// A lane's rows under their stored names and types.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct LaneScan {
     snapshot: Snapshot,
     lane: Lane,
     is_history: bool,
+    /// Set where the query needs only the newest row of each group by these columns.
+    newest_by: Option<Vec<String>>,
 }
 
 impl LaneScan {
-    fn files(&self, state: &dyn Session, projection: &[usize]) -> Planned<Option<Arc<dyn ExecutionPlan>>> {
+    async fn files(&self, state: &dyn Session, projection: &[usize]) -> Planned<Option<Arc<dyn ExecutionPlan>>> {
         let stretches = self.snapshot.stretches(self.lane).iter();
         let files = stretches.filter_map(|it| Some((it, if self.is_history { &it.history } else { it.live_file()? })));
+        let mut files: Vec<_> = files.collect();
+        if let Some(by) = &self.newest_by {
+            files = self
+                .snapshot
+                .with_newest(by, files)
+                .await
+                .map_err(|error| DataFusionError::External(Box::new(error)))?;
+        }
         let (rows, files): (Vec<_>, Vec<_>) =
-            files.map(|(stretch, file)| (file.rows as usize, self.described(stretch, file))).unzip();
+            files.into_iter().map(|(stretch, file)| (file.rows as usize, self.described(stretch, file))).unzip();
         if files.is_empty() {
             return Ok(None);
         }
@@ -198,7 +221,7 @@ impl TableProvider for LaneScan {
         let stored = Arc::new(self.schema().project(&projection)?);
         let recent = self.snapshot.parts(self.lane).map(|part| convert(&part.rows, &logical, &stored));
         let recent = recent.collect::<Result<Vec<_>>>().map_err(|error| DataFusionError::External(Box::new(error)))?;
-        let mut inputs: Vec<_> = self.files(state, &projection)?.into_iter().collect();
+        let mut inputs: Vec<_> = self.files(state, &projection).await?.into_iter().collect();
         if inputs.is_empty() || !recent.is_empty() {
             inputs.push(MemorySourceConfig::try_new_exec(&[recent], stored, None)?);
         }
