@@ -11,6 +11,8 @@ mod csv;
 mod decoded;
 mod decoder;
 mod format;
+#[cfg(test)]
+mod fuzz;
 mod joined;
 mod json;
 mod names;

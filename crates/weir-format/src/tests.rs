@@ -3,7 +3,7 @@ use weir_contract::{Document, Object, variables};
 
 use super::*;
 
-fn object(properties: &str, settings: &str) -> Object {
+pub(crate) fn object(properties: &str, settings: &str) -> Object {
     let text = format!(
         "{{apiVersion: v3.2.0, kind: DataContract, id: t, version: '1', schema: [{{name: t, properties: [{properties}],
           customProperties: [{{property: weir, value: {{{settings}}}}}]}}]}}"
