@@ -74,9 +74,23 @@ fn is_complaint(rule: &RuleReport) -> bool {
 pub fn finding(rule: &RuleReport) -> String {
     match rule.violations {
         _ if !is_complaint(rule) => rule.message.clone(),
-        0 => format!("no row where it {}", rule.message),
+        0 => denial(&rule.message),
         rows => format!("{} ({})", rule.message, counted(rows, "row")),
     }
+}
+
+/// Says that a complaint is true of no row, without a double negative.
+fn denial(complaint: &str) -> String {
+    const OPENINGS: [(&str, &str); 6] = [
+        ("is not ", "is always "),
+        ("is ", "is never "),
+        ("has no ", "always has a "),
+        ("does not match ", "always matches "),
+        ("cannot ", "can always "),
+        ("", "never "),
+    ];
+    let deny = |part: &str| OPENINGS.iter().find_map(|(old, new)| Some(format!("{new}{}", part.strip_prefix(old)?)));
+    complaint.split(", or ").filter_map(deny).collect::<Vec<_>>().join(", and ")
 }
 
 /// The finding of a rule that did not pass, as the rest of a line that starts with its place.
@@ -140,6 +154,15 @@ pub fn checked_at(report: &Report) -> Option<DateTime<FixedOffset>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rule_that_holds_is_worded_as_holding() {
+        assert_eq!(
+            denial("is not above 0, or is above the maximum, 5"),
+            "is always above 0, and is never above the maximum, 5"
+        );
+        assert_eq!(["has no value", "repeats an item"].map(denial), ["always has a value", "never repeats an item"]);
+    }
 
     #[test]
     fn only_a_perfect_score_is_a_hundred_percent() {
