@@ -23,7 +23,9 @@ pub(super) fn gate(object: &Object, decoder: Decoder, diagnostics: &mut Vec<Diag
     let mut compiler = Compiler { object, gate, diagnostics };
     compiler.add(compiler.info(None, "wellFormed", "cannot be read as a record"), Test::Decodes);
     if object.settings.strict {
-        compiler.add(compiler.info(None, "strict", "is not declared in the contract"), Test::NoUndeclared);
+        // What is undeclared may lie inside a sensitive property, or be one under another name.
+        let info = compiler.info(None, "strict", "is not declared in the contract");
+        compiler.add(info, Test::NoUndeclared).is_sensitive = object.properties.iter().any(Property::is_sensitive);
     }
     let mut places = Vec::new();
     for (column, property) in object.properties.iter().enumerate() {

@@ -104,3 +104,12 @@ fn sensitive_values_are_in_no_report() {
     let bad_rows = project.read("bad.csv");
     assert!(bad_rows.lines().count() == 6 && !leaks(&bad_rows), "{bad_rows}");
 }
+
+#[test]
+fn strict_does_not_show_what_is_undeclared_inside_a_sensitive_property() {
+    let project = project_with(&[], "person\n\"{\"\"age\"\": 1, \"\"ailment\"\": \"\"gout\"\"}\"\n");
+    let person = "{name: person, classification: restricted, properties: [{name: age}]}";
+    project.write("t.odcs.yaml", contract("t", "1.0.0", "strict: true", &[person]));
+    let json = report(&project, "json").expect(1).says("person.ailment").out;
+    assert!(!json.contains("gout") && !project.read("bad.csv").contains("gout"), "{json}");
+}
