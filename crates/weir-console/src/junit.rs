@@ -1,11 +1,11 @@
 //! A check's report as JUnit XML: a suite for each schema object, and a test for each rule.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use weir_core::text::printable;
 use weir_core::{Context, Result};
-use weir_quality::check::{ObjectReport, Report, RuleReport, Verdict};
+use weir_quality::check::{Report, RuleReport, Verdict};
 
 use crate::wording;
 
@@ -14,7 +14,9 @@ pub fn junit_report(report: &Report) -> Result<String> {
     if let Some(time) = wording::checked_at(report) {
         junit.set_timestamp(time);
     }
-    let mut suites: Vec<_> = report.objects.iter().map(|object| suite(report, object)).collect();
+    // An object that had no data is among the rules only.
+    let objects: BTreeSet<_> = report.rules.iter().map(|rule| &rule.object).collect();
+    let mut suites: Vec<_> = objects.into_iter().map(|object| suite(report, object)).collect();
     // JUnit has no place for what concerns the whole run.
     if let Some(first) = suites.first_mut().filter(|_| !report.notices.is_empty()) {
         first.set_system_out(lines(report.notices.iter().cloned()));
@@ -22,12 +24,14 @@ pub fn junit_report(report: &Report) -> Result<String> {
     junit.add_test_suites(suites).to_string().context("writing JUnit XML")
 }
 
-fn suite(report: &Report, object: &ObjectReport) -> TestSuite {
-    let mut suite = TestSuite::new(xml(&object.name));
-    suite.add_properties([("rows", &*object.rows.to_string()), ("bad_rows", &*object.bad_rows.to_string())]);
+fn suite(report: &Report, object: &str) -> TestSuite {
+    let mut suite = TestSuite::new(xml(object));
+    if let Some(counts) = report.objects.iter().find(|it| it.name == object) {
+        suite.add_properties([("rows", &*counts.rows.to_string()), ("bad_rows", &*counts.bad_rows.to_string())]);
+    }
     // CI systems follow a test by its name, and merge two that share one.
     let mut uses: HashMap<String, u32> = HashMap::new();
-    for rule in report.rules.iter().filter(|rule| rule.object == object.name) {
+    for rule in report.rules.iter().filter(|rule| rule.object == object) {
         let name = rule.property.as_ref().map_or(rule.rule.clone(), |property| format!("{property}: {}", rule.rule));
         let name = match uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
             1 => name,

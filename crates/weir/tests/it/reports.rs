@@ -60,6 +60,13 @@ fn a_rule_that_was_not_checked_is_never_a_pass() {
 }
 
 #[test]
+fn an_object_with_no_data_is_a_skipped_test() {
+    let project = project_with(&[ID], "id\na\n");
+    project.write("t.odcs.yaml", project.read("t.odcs.yaml") + "  - {name: other, properties: [{name: id}]}\n");
+    report(&project, "junit").expect(0).says(r#"<testsuite name="other" tests="1" skipped="1""#);
+}
+
+#[test]
 fn what_users_wrote_stays_text() {
     let column = "{name: '<b>n</b>', description: x, logicalType: number}";
     let data = "id,<b>n</b>,<img src=x>\na,<script>alert(1)</script>,\nb,\u{1}\u{1b}[2J]]>\u{ffff},\nc,=1+1,\n";
