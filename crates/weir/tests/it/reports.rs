@@ -60,6 +60,13 @@ fn a_rule_that_was_not_checked_is_never_a_pass() {
 }
 
 #[test]
+fn an_object_with_no_data_is_a_skipped_test() {
+    let project = project_with(&[ID], "id\na\n");
+    project.write("t.odcs.yaml", project.read("t.odcs.yaml") + "  - {name: other, properties: [{name: id}]}\n");
+    report(&project, "junit").expect(0).says(r#"<testsuite name="other" tests="1" skipped="1""#);
+}
+
+#[test]
 fn what_users_wrote_stays_text() {
     let column = "{name: '<b>n</b>', description: x, logicalType: number}";
     let data = "id,<b>n</b>,<img src=x>\na,<script>alert(1)</script>,\nb,\u{1}\u{1b}[2J]]>\u{ffff},\nc,=1+1,\n";
@@ -103,4 +110,13 @@ fn sensitive_values_are_in_no_report() {
     }
     let bad_rows = project.read("bad.csv");
     assert!(bad_rows.lines().count() == 6 && !leaks(&bad_rows), "{bad_rows}");
+}
+
+#[test]
+fn strict_does_not_show_what_is_undeclared_inside_a_sensitive_property() {
+    let project = project_with(&[], "person\n\"{\"\"age\"\": 1, \"\"ailment\"\": \"\"gout\"\"}\"\n");
+    let person = "{name: person, classification: restricted, properties: [{name: age}]}";
+    project.write("t.odcs.yaml", contract("t", "1.0.0", "strict: true", &[person]));
+    let json = report(&project, "json").expect(1).says("person.ailment").out;
+    assert!(!json.contains("gout") && !project.read("bad.csv").contains("gout"), "{json}");
 }
