@@ -190,9 +190,16 @@ impl Session {
         }
         for step in &mut steps {
             let contract = &contracts[step.contract].contract;
-            if step.existing.is_none() {
-                let former = unclaimed.iter().find(|(_, stream)| was_called(&step.gate.object, contract, stream));
-                step.existing = former.map(|(name, _)| name.clone()).and_then(|name| unclaimed.remove(&name));
+            let former = unclaimed.iter().find(|(_, stream)| was_called(&step.gate.object, contract, stream));
+            match former.map(|(name, _)| name.clone()) {
+                Some(former) if step.existing.is_none() => step.existing = unclaimed.remove(&former),
+                // Once a rename is done, its old name is free for another contract to use.
+                Some(former) if step.existing.as_ref().is_some_and(|it| !was_called_so(it, &former)) => {
+                    let name = &step.change.stream;
+                    let message = format!("`{former}` cannot be renamed to `{name}`, which is another stream");
+                    return Err(Error::new(ErrorKind::Contract, message).hint("delete or rename that one first"));
+                }
+                _ => {}
             }
             step.compare(contract);
             if step.change.action != Action::Unchanged {
@@ -276,6 +283,10 @@ fn was_called(object: &Object, contract: &Contract, stream: &Stream) -> bool {
     let old = &definition.gate.object;
     object.settings.formerly.as_ref() == Some(&old.name)
         || (definition.contract.id == contract.id && object.id.is_some() && object.id == old.id)
+}
+
+fn was_called_so(stream: &Stream, name: &str) -> bool {
+    stream.definition().gate.object.settings.formerly.as_deref() == Some(name)
 }
 
 fn record_of(contract: &Contract) -> Result<ContractRecord> {

@@ -79,6 +79,14 @@ impl Chunk {
         })
     }
 
+    /// Its number of records, where that is known without decoding it.
+    pub fn rows(&self) -> Option<usize> {
+        match &self.content {
+            Content::Parquet(part) => Some(part.rows.len()),
+            Content::Text { .. } | Content::Batch(_) => None,
+        }
+    }
+
     /// The chunk as a request body that holds the same records, and its `Content-Type`.
     pub fn into_body(self) -> Result<(Bytes, String)> {
         let (body, format) = match self.content {

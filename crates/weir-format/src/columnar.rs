@@ -39,7 +39,7 @@ pub struct ParquetFile {
 pub struct ParquetRows {
     file: Arc<ParquetFile>,
     row_group: usize,
-    rows: std::ops::Range<usize>,
+    pub(crate) rows: std::ops::Range<usize>,
 }
 
 impl ParquetFile {
@@ -63,6 +63,10 @@ impl ParquetFile {
     pub(crate) fn uncompressed_bytes(&self) -> u64 {
         let columns = self.metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
         columns.fold(0, |total, column| total.saturating_add(column.uncompressed_size() as u64))
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.metadata.metadata().file_metadata().num_rows().max(0) as u64
     }
 
     pub(crate) fn empty_batch(&self) -> RecordBatch {

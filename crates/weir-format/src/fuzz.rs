@@ -18,8 +18,30 @@ const RECORD: &str = r#"{"id":"a-long-device-name","n":-12,"x":0.5,"at":"2026-10
 const CSV: &str = "id,n,x,at,day,cost,clock,o,u\na,1,2.5,2026-01-01T00:00:00+01:00,3/25/2024,\"1,234.50\",06:30,,z\n\
     \"b \"\"q\"\"\nc\",1e3,NaN,25-Mar-2024 14:30,2024-01-01,0.1,23:59:59.5,\"{\"\"k\"\":1}\",\r\nd,3,-0,,,,,,\n";
 const SPLINTERS: [&[u8]; 24] = [
-    b"\"", b"\"\"", b",", b";", b"\n", b"\r", b"\r\n", b" ", b"\t", b"{", b"}", b"[", b"]", b":", b"\\", b"\\u00e9", b"\xff", "é".as_bytes(),
-    b"0", b"-", b".", b"e999", b"99999999999999999999", b"null",
+    b"\"",
+    b"\"\"",
+    b",",
+    b";",
+    b"\n",
+    b"\r",
+    b"\r\n",
+    b" ",
+    b"\t",
+    b"{",
+    b"}",
+    b"[",
+    b"]",
+    b":",
+    b"\\",
+    b"\\u00e9",
+    b"\xff",
+    "é".as_bytes(),
+    b"0",
+    b"-",
+    b".",
+    b"e999",
+    b"99999999999999999999",
+    b"null",
 ];
 
 fn mutated(sample: &str, keep: usize, random: &mut StdRng) -> Vec<u8> {
@@ -37,10 +59,15 @@ fn mutated(sample: &str, keep: usize, random: &mut StdRng) -> Vec<u8> {
 fn described(decoded: &Decoded) -> Vec<String> {
     let renderer = Renderer::of_rows(&decoded.batch).unwrap();
     let describe = |row: usize| {
-        let faults: Vec<_> = decoded.faults.iter().filter(|fault| fault.row as usize == row).map(|it| (&it.path, &it.value)).collect();
+        let faults: Vec<_> =
+            decoded.faults.iter().filter(|fault| fault.row as usize == row).map(|it| (&it.path, &it.value)).collect();
         match faults.iter().any(|(path, _)| path.is_none()) {
             true => "malformed".to_owned(),
-            false => format!("{} {} {faults:?}", renderer.json(row), decoded.extra.as_ref().map_or("", |extra| extra.value(row))),
+            false => format!(
+                "{} {} {faults:?}",
+                renderer.json(row),
+                decoded.extra.as_ref().map_or("", |extra| extra.value(row))
+            ),
         }
     };
     (0..decoded.rows()).map(describe).collect()
@@ -70,7 +97,9 @@ fn try_case(decoder: &Decoder, bytes: &[u8], format: Format, chunk_bytes: usize)
         again.extend(described(&decoder.decode(Chunk::of_originals(&originals, None).unwrap()).unwrap()));
         let (body, content_type) = chunk.into_body().unwrap();
         let format = Format::of_media_type(content_type.split(';').next().unwrap()).unwrap();
-        sent.extend(rows(decoder, chunks(decoder, &body, format, 1 << 20)).unwrap_or_else(|| panic!("not sent; {shown}")));
+        sent.extend(
+            rows(decoder, chunks(decoder, &body, format, 1 << 20)).unwrap_or_else(|| panic!("not sent; {shown}")),
+        );
     }
     assert_eq!(again, whole, "from originals; {shown}");
     let flat = |rows: &[String]| rows.iter().map(|row| row.replace("\\n", " ")).collect::<Vec<_>>();
@@ -84,7 +113,8 @@ fn try_case(decoder: &Decoder, bytes: &[u8], format: Format, chunk_bytes: usize)
     let lines = bytes.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
     for (line, row) in lines.zip(&whole).filter(|_| format == Format::JsonLines) {
         let members = serde_json::from_slice::<std::collections::HashMap<String, &serde_json::value::RawValue>>(line);
-        let may_repeat_a_key = members.as_ref().is_ok_and(|members| members.len() + 2 < line.split(|byte| *byte == b':').count() - 1);
+        let may_repeat_a_key =
+            members.as_ref().is_ok_and(|members| members.len() + 2 < line.split(|byte| *byte == b':').count() - 1);
         assert!(members.is_ok() == (row != "malformed") || (may_repeat_a_key && row == "malformed"), "{row}; {shown}");
     }
 }
@@ -93,7 +123,8 @@ fn try_case(decoder: &Decoder, bytes: &[u8], format: Format, chunk_bytes: usize)
 fn mutated_files_read_the_same_by_every_way_in() {
     let cases: u64 = std::env::var("WEIR_FUZZ_CASES").map_or(1500, |cases| cases.parse().unwrap());
     let decoder = Decoder::new(&object(PROPERTIES, "")).unwrap();
-    let pretty = serde_json::to_string_pretty(&vec![serde_json::from_str::<serde_json::Value>(RECORD).unwrap(); 2]).unwrap();
+    let pretty =
+        serde_json::to_string_pretty(&vec![serde_json::from_str::<serde_json::Value>(RECORD).unwrap(); 2]).unwrap();
     let samples = [
         (Format::Csv, CSV.to_owned(), 29),
         (Format::Csv, CSV.replace(',', ";"), 0),
@@ -102,7 +133,8 @@ fn mutated_files_read_the_same_by_every_way_in() {
         (Format::Json, pretty, 0),
     ];
     for seed in 0..cases {
-        let (mut random, (format, sample, keep)) = (StdRng::seed_from_u64(seed), &samples[seed as usize % samples.len()]);
+        let (mut random, (format, sample, keep)) =
+            (StdRng::seed_from_u64(seed), &samples[seed as usize % samples.len()]);
         try_case(&decoder, &mutated(sample, *keep, &mut random), *format, random.random_range(1..200));
     }
 }

@@ -76,19 +76,23 @@ impl SourceOptions {
 }
 
 /// The chunks of one input, in order. There is always one if the input names its columns.
-pub struct Source(Box<dyn Iterator<Item = Result<Chunk>> + Send>);
+pub struct Source {
+    chunks: Box<dyn Iterator<Item = Result<Chunk>> + Send>,
+    /// For a format that says so beforehand.
+    pub rows: Option<u64>,
+}
 
 impl Iterator for Source {
     type Item = Result<Chunk>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next()
+        self.chunks.next()
     }
 }
 
 impl Source {
     pub fn new(chunks: impl Iterator<Item = Result<Chunk>> + Send + 'static) -> Self {
-        Self(Box::new(chunks))
+        Self { chunks: Box::new(chunks), rows: None }
     }
 
     pub fn open(input: Input, options: &SourceOptions, decoder: &Decoder) -> Result<Self> {
@@ -109,9 +113,10 @@ impl Source {
                     let most = options.most_expanded_bytes >> 20;
                     return Err(Error::new(ErrorKind::TooLarge, format!("the Parquet pages expand beyond {most} MiB")));
                 }
-                let names_only = Chunk::from(file.empty_batch());
+                let (names_only, rows) = (Chunk::from(file.empty_batch()), Some(file.rows()));
                 let mut parts = Arc::new(file).parts(most_cells).map(|rows| Content::Parquet(rows).into()).peekable();
-                Ok(Self::new(parts.peek().is_none().then_some(names_only).into_iter().chain(parts).map(Ok)))
+                let chunks = parts.peek().is_none().then_some(names_only).into_iter().chain(parts);
+                Ok(Self { rows, ..Self::new(chunks.map(Ok)) })
             }
             Format::Avro => {
                 let reader = BufReader::new(input.into_reader()?);

@@ -105,7 +105,7 @@ pub struct Sample {
     /// Named where the object has several files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
-    /// As it was written. Null also for a sensitive property.
+    /// As it was written if it could not be read, and else as it was read. Null also for a sensitive property.
     pub value: Option<String>,
     pub message: String,
 }

@@ -91,8 +91,8 @@ fn top_property<'a>(gate: &'a Gate, rule: &Rule) -> Option<&'a Property> {
 }
 
 impl Judge {
-    /// The rule's report, and how many cells it found bad.
-    async fn report(&self, tally: &Tally, rule: &Rule) -> (RuleReport, u64) {
+    /// The rule's report, and how many cells it found bad if it looked at cells.
+    async fn report(&self, tally: &Tally, rule: &Rule) -> (RuleReport, Option<u64>) {
         let report = RuleReport {
             object: tally.gate.object.name.clone(),
             property: rule.property.clone(),
@@ -109,7 +109,9 @@ impl Judge {
         };
         let has_sensitive = tally.gate.object.properties.iter().any(Property::is_sensitive);
         let finding = match &rule.check {
-            Check::Unchecked(reason) => return (RuleReport { message: format!("not checked: {reason}"), ..report }, 0),
+            Check::Unchecked(reason) => {
+                return (RuleReport { message: format!("not checked: {reason}"), ..report }, None);
+            }
             _ => match self.measure(tally, rule).await {
                 Ok(finding) => finding,
                 Err(error) => {
@@ -117,7 +119,7 @@ impl Judge {
                     let reason = if has_sensitive { "`weir lint` may say why" } else { &error.message };
                     return (
                         RuleReport { verdict: Verdict::Error, message: format!("could not run: {reason}"), ..report },
-                        0,
+                        None,
                     );
                 }
             },
@@ -147,8 +149,8 @@ impl Judge {
                 )
             }
         };
-        // A statistic cannot name its rows, so it speaks for all the cells that it was taken from.
-        let cells_covered = tally.rows * rule.property.as_ref().map_or(tally.cells_per_row(rule.dimension), |_| 1);
+        // A property's statistic speaks for all its cells. A figure such as the row count is about no cell at all.
+        let cells_covered = rule.property.as_ref().map(|_| if holds { 0 } else { tally.rows });
         let count = finding.value.filter(|_| finding.is_count).map(|count| count as u64);
         let sample = |(number, value): (u64, Option<String>)| {
             tally.sample(number, value.filter(|_| !is_sensitive), rule.label.clone())
@@ -162,7 +164,7 @@ impl Judge {
             samples: finding.offences.into_iter().map(sample).collect(),
             ..report
         };
-        (report, count.unwrap_or(if holds { 0 } else { cells_covered }))
+        (report, count.or(cells_covered))
     }
 
     async fn measure(&self, tally: &Tally, rule: &Rule) -> Result<Finding> {

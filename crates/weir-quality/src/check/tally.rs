@@ -36,7 +36,7 @@ pub struct Tally {
     undeclared: IndexSet<String>,
     pub(super) columns: IndexSet<String>,
     /// The verdicts on rules over the whole table, and the cells that each found bad.
-    pub(super) table_reports: Vec<(RuleReport, u64)>,
+    pub(super) table_reports: Vec<(RuleReport, Option<u64>)>,
 }
 
 /// What became of a batch's rows.
@@ -174,7 +174,7 @@ impl Tally {
         }
     }
 
-    pub(super) fn cells_per_row(&self, dimension: Dimension) -> u64 {
+    fn cells_per_row(&self, dimension: Dimension) -> u64 {
         if is_by_rows(dimension) { 1 } else { self.gate.object.properties.len().max(1) as u64 }
     }
 
@@ -244,16 +244,17 @@ impl Tally {
     pub(super) fn finish(mut self, report: &mut Report) -> BTreeMap<Dimension, Share> {
         let object = &self.gate.object;
         let mut rules: Vec<_> = (0..self.counts.len()).filter_map(|index| self.rule_report(index)).collect();
+        let mut measured: Vec<_> = rules.iter().filter(|rule| rule.checked).map(|rule| rule.dimension).collect();
         for (rule, bad_cells) in std::mem::take(&mut self.table_reports) {
-            *self.bad_cells.entry(rule.dimension).or_default() += bad_cells;
+            *self.bad_cells.entry(rule.dimension).or_default() += bad_cells.unwrap_or(0);
+            measured.extend(bad_cells.map(|_| rule.dimension));
             rules.push(rule);
         }
         let share = |dimension| Share {
             bad: self.bad_cells.get(&dimension).copied().unwrap_or(0),
             all: self.rows * self.cells_per_row(dimension),
         };
-        let shares =
-            rules.iter().filter(|rule| rule.checked).map(|rule| (rule.dimension, share(rule.dimension))).collect();
+        let shares = measured.into_iter().map(|dimension| (dimension, share(dimension))).collect();
 
         let absent =
             || object.properties.iter().enumerate().filter(|(column, _)| self.is_absent(*column)).map(|(_, it)| it);

@@ -34,7 +34,7 @@ pub struct Hit {
 pub struct Reason {
     pub property: Option<String>,
     pub rule: String,
-    /// As it was written. Left out for a sensitive property.
+    /// As it was written if it could not be read, and else as it was read. Left out for a sensitive property.
     pub value: Option<String>,
     pub message: String,
 }

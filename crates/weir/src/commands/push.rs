@@ -144,9 +144,11 @@ impl Push {
             counted_input()?.decompressed(file.compression)?
         };
         let source = Source::open(input, &options, &gate.decoder)?;
-        let (progress, parts) = (progress.clone(), source.size_hint().1.filter(|_| options.format == Format::Parquet));
-        parts.inspect(|parts| progress.set_length(*parts as u64));
-        let bodies = source.inspect(move |_| progress.inc(parts.is_some().into())).map(|chunk| chunk?.into_body());
+        // Parquet is not read from start to end, so its bar counts rows.
+        let progress = progress.clone();
+        source.rows.inspect(|rows| progress.set_length(*rows));
+        let bodies =
+            source.map(move |chunk| chunk.inspect(|it| progress.inc(it.rows().unwrap_or(0) as u64))?.into_body());
         if !self.atomic {
             return Ok(Box::new(bodies));
         }
