@@ -48,6 +48,10 @@ pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> 
         }
     }
 
+    // With no names to look for, the first line is the header, cut where it gives the most cells.
+    let unguided = readings(first).filter(|it| names.len() == 0 && it.dialect.delimiter != ' ').map(|it| (0, it));
+    let best = best.or_else(|| unguided.min_by_key(|(_, it)| std::cmp::Reverse(it.dialect.header.len())));
+
     if !options.columns.is_empty() && best.as_ref().is_none_or(|(score, _)| score * 2 <= options.columns.len()) {
         let fitting = readings(first).find(|candidate| candidate.dialect.header.len() == options.columns.len());
         let delimiter = options.delimiter.map(char::from).or(fitting.map(|it| it.dialect.delimiter)).unwrap_or(',');
