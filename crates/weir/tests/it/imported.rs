@@ -142,9 +142,14 @@ fn each_documented_expectation_passes_what_meets_it_and_fails_what_breaks_it() {
     project.write("lots.csv", "lot\na\nb\n");
     // A dash stands where no file can meet or break the expectation.
     for case in cases.iter().filter(|case| case[1] != "-") {
-        let is_named = |it: &&Value| it["type"].as_str().unwrap().trim_start_matches("expect_") == case[0];
-        let expectation = suite["expectations"].as_array().unwrap().iter().find(is_named).unwrap();
-        project.write("one.json", json!({"name": "one", "expectations": [expectation]}).to_string());
+        // A query sees only declared columns.
+        let declaration = (case[0] == "unexpected_rows_expectation").then_some("column_values_to_be_in_type_list");
+        let mut expectations = suite["expectations"].as_array().unwrap().clone();
+        expectations.retain(|it| {
+            let name = it["type"].as_str().unwrap().trim_start_matches("expect_");
+            name == case[0] || Some(name) == declaration
+        });
+        project.write("one.json", json!({"name": "one", "expectations": expectations}).to_string());
         let contract = import(&project, Path::new("one.json"));
         let data = if contract.contains("reconcile") { "c.yaml t.csv lots.csv" } else { "c.yaml t.csv" };
         for (status, file) in (0..).zip(&case[1..]).filter(|(_, file)| **file != "-") {
