@@ -47,6 +47,8 @@ fn the_newest_version_is_read_with_its_partition_values_and_so_is_a_streams_own_
     write_with_python(&project, WRITE_TRIPS);
     project.run(&["push", "trips", "lake/trips"]).expect(0);
     project.stop();
+    project.write("draft.yaml", project.run(&["infer", "lake/trips/"]).expect(0).says("name: trips").out);
+    project.check("draft.yaml lake/trips").expect(0);
     let server =
         |path| format!("{}servers: [{{server: s, type: local, format: delta, path: '{path}'}}]", trips_contract());
     project.write("served.yaml", server("lake/{object}"));

@@ -71,7 +71,7 @@ fn values_come_through_whatever_the_settings_of_the_database() {
 }
 
 #[test]
-fn a_server_gives_each_object_its_table_and_push_takes_one() {
+fn a_server_gives_each_object_its_table_and_other_commands_take_one() {
     let url = database(
         "shop",
         "create schema sales; create table sales.order_head as select generate_series(1, 50000) as id;
@@ -97,6 +97,9 @@ fn a_server_gives_each_object_its_table_and_push_takes_one() {
 
     project.run(&["push", "orders", &orders]).expect(0).hides(password);
     assert_eq!(project.count("orders"), 50000);
+    project.run(&["profile", &lines]).expect(0).says("order_id").hides(password);
+    project.write("draft.yaml", project.run(&["infer", &lines]).expect(0).says("name: lines").hides(password).out);
+    project.check(&format!("draft.yaml {lines}")).expect(0);
 }
 
 #[test]
