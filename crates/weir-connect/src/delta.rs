@@ -36,7 +36,7 @@ pub fn is_table(folder: &Path) -> bool {
 }
 
 pub fn fetch(folder: &Path) -> Result<LocalCopy> {
-    let name = folder.display().to_string();
+    let name = folder.components().as_path().display().to_string();
     let root = Url::from_directory_path(folder.canonicalize().or_invalid(&name)?);
     let root = root.map_err(|()| Error::invalid(READING).within(&name))?;
     copy(&name, &root, Arc::new(LocalFileSystem::new())).map_err(|error| error.within(&name))

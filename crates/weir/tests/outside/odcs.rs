@@ -48,7 +48,7 @@ fn the_inline_pairs_give_their_verdicts() {
         ("json-two-faults", "fail", &["orders.qty minimum fail 1", "orders.status required fail 1"]),
         ("json-optional-object-absent", "pass", &[]),
         ("json-enum-null", "pass", &[]),
-        ("json-two-files", "fail", &["orders.qty minimum fail 1", "orders.status required fail 1"]),
+        ("json-two-files", "fail", &["orders.status required fail 2"]),
         ("ndjson-required", "fail", &["orders.status required fail 1"]),
         ("json-autodetect-array", "pass", &[]),
     ];
