@@ -95,8 +95,9 @@ fn verdict(gate: &Arc<Gate>, name: &str, bytes: Vec<u8>, chunk_bytes: usize, pro
     };
     let inputs = vec![DataInput { name: "data".to_owned(), open: Box::new(open) }];
     let mut files = RowFiles::new(Some(project.path("good.jsonl")), Some(project.path("bad.jsonl")), false).unwrap();
-    let report = check(&[Dataset { gate: gate.clone(), inputs, foreign_file: None }], &mut files).unwrap();
+    let mut report = check(&[Dataset { gate: gate.clone(), inputs, foreign_file: None }], &mut files).unwrap();
     files.finish().unwrap();
+    report.checked_at.clear();
     let mut bad = project.json_lines("bad.jsonl");
     bad.iter_mut().for_each(|row| row["_raw"] = Value::Null);
     [json!(report), bad.into(), project.json_lines("good.jsonl").into()]
