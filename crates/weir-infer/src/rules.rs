@@ -45,8 +45,8 @@ fn range(field: &Field, least: f64, most: f64) -> Option<Check> {
     let exponent = margin.log10().floor() as i32;
     let (unit, places) = (10_f64.powi(exponent), (-exponent).max(0) as usize);
     let bound = |units: f64| Some(Bound { value: literal(format!("{:.places$}", units * unit)), exclusive: false });
-    // What rests at zero, as speed and rain do, does not go below it.
-    let lowest = if least == 0.0 { 0.0 } else { ((least - margin) / unit).floor() };
+    // What comes close to zero and never passes it, as speed and rain do, is taken to end there.
+    let lowest = if (0.0..=(most - least) / 10.0).contains(&least) { 0.0 } else { ((least - margin) / unit).floor() };
     Some(Check::Range { minimum: bound(lowest), maximum: bound(((most + margin) / unit).ceil()) })
 }
 

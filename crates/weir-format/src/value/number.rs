@@ -8,6 +8,9 @@ const NOT_A_NUMBER: Problem = Cow::Borrowed("is not a number");
 const AMBIGUOUS: Problem = Cow::Borrowed(
     "may hold a decimal mark or a thousands separator; set `read.decimal` to `point` or `comma` in the contract",
 );
+const OPEN_POINT: Problem = Cow::Borrowed(
+    "may hold a decimal point or a thousands point; the latter needs `read.decimal: comma` and a delimiter such as `;`",
+);
 
 /// What a single mark before exactly three digits means, as in `1,234`. Every other use of a mark is plain.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -102,6 +105,7 @@ fn plain(text: &str, marks: Marks) -> Result<String, Problem> {
         Some(at) => match if &text[at..=at] == "," { marks.comma } else { marks.point } {
             Meaning::Decimal => Some(at),
             Meaning::Thousands => None,
+            Meaning::Unknown if marks.comma == Meaning::Decimal => return Err(OPEN_POINT),
             Meaning::Unknown => return Err(AMBIGUOUS),
         },
     };
@@ -137,7 +141,7 @@ mod tests {
         assert_eq!(integer("9007199254740993.0", marks), Ok(9_007_199_254_740_993));
         assert_eq!(integer("-1.5e3", marks), Ok(-1500));
         assert!(integer("1.5", marks).is_err() && integer("1e99", marks).is_err() && integer("-", marks).is_err());
-        assert_eq!(integer("15.000", Marks::new(None, Some(';'))), Err(AMBIGUOUS));
+        assert_eq!(integer("15.000", Marks::new(None, Some(';'))), Err(OPEN_POINT));
         assert_eq!(decimal("0.10", 3, marks), Ok(100));
         assert_eq!(decimal("0.125", 2, marks), Err("has more than 2 decimal places".into()));
     }

@@ -7,7 +7,7 @@ mod split_time;
 mod time;
 
 use arrow::datatypes::DataType;
-use weir_contract::{IntegerFormat, Literal, Property, RESERVED_NAMES, ReadOptions, Type};
+use weir_contract::{DecimalMark, IntegerFormat, Literal, Property, RESERVED_NAMES, ReadOptions, Type};
 use weir_core::text;
 use weir_format::raw::{self, Cell, Kind, Marks, SERIAL_DAYS};
 
@@ -165,7 +165,9 @@ impl Guesser<'_> {
     }
 
     fn numeric(&self, name: &str, values: &Values) -> Option<Guess> {
-        let strays = strays(values, most_strays(values.total()), |cell| self.number(cell).is_some())?;
+        // A number with two readings is still a number, and `check` says what would settle it.
+        let is_number = |cell: &Cell| raw::float(&cell.text, Marks::new(Some(DecimalMark::Point), None)).is_ok();
+        let strays = strays(values, most_strays(values.total()), is_number)?;
         let numbers = self.numbers(values);
         let is_identifier = names::is_identifier(name);
         let sentinels = if is_identifier { Vec::new() } else { markers::sentinels(&numbers, &self.sentinels) };
@@ -175,10 +177,18 @@ impl Guesser<'_> {
         let has_zeros =
             readings.iter().filter_map(|cell| digits(&cell.text)).any(|it| it.len() > 1 && it.starts_with('0'));
         let is_quoted = readings.iter().all(|cell| cell.kind == Kind::Text);
-        let is_text = (is_digits && has_zeros) || (is_quoted && (names::is_code(name) || (self.is_typed && is_digits)));
+        let is_text = (is_digits && has_zeros) || (is_quoted && names::is_code(name));
         let is_labelled = is_identifier && is_quoted && (strays > 0 || has_zeros);
         if is_text || is_labelled || numbers.is_empty() {
             return None;
+        }
+
+        if self.is_typed && is_quoted && is_digits {
+            let doubt = format!("`{}` stays a string, as the data has its digits in quotes.", text::clipped(name));
+            return Some(Guess {
+                doubts: Vec::from_iter((!is_identifier).then_some(doubt)),
+                ..Guess::of(name, Type::String)
+            });
         }
 
         let whole = |cell: &&Cell| raw::integer(&cell.text, self.marks).map_or(u128::MAX, i128::unsigned_abs);
@@ -215,6 +225,7 @@ fn declared_type(declared: &DataType, is_empty: bool) -> Option<Type> {
             Type::Decimal { precision: *precision, scale: u8::try_from(*scale).ok()? }
         }
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Type::Binary,
+        Map(..) => Type::FreeObject,
         Timestamp(..) if is_empty => Type::Timestamp,
         numeric if is_empty && numeric.is_numeric() => Type::Number { single: false },
         _ => return None,
