@@ -56,13 +56,13 @@ pub struct TimeReader {
 impl TimeReader {
     pub fn new(notation: &Notation) -> Result<Self, Diagnostic> {
         let pattern = notation.time_format.iter().filter(|it| !["date", "date-time", "time"].contains(&&*it.text));
-        let pattern = pattern.map(|format| match time_pattern::translate(&format.text) {
+        let mut pattern = pattern.map(|format| match time_pattern::translate(&format.text) {
             Ok(items) => Ok((format.text.clone(), items)),
             Err(reason) => Err(Diagnostic::error(format.at, format!("cannot use this `format`: {reason}"))
                 .hint("write it like `dd/MM/yyyy HH:mm:ss`")),
         });
         let Notation { zone, has_offset, epoch_nanos, .. } = *notation;
-        Ok(Self { pattern: pattern.last().transpose()?, zone, has_offset, epoch_nanos })
+        Ok(Self { pattern: pattern.next_back().transpose()?, zone, has_offset, epoch_nanos })
     }
 
     /// Whether a stored time with no zone can be taken as UTC without a look at it.
