@@ -212,8 +212,11 @@ impl Text {
                     text.pending.drain(..start);
                     text.cut = Cut::Csv(Arc::new(dialect), decoder.read.comment.clone());
                 }
-                None if text.is_whole => text.is_done = true,
-                None => return Err(Error::invalid("the start of the file is blank, so it has no header")),
+                None if text.is_whole && !decoder.read.columns.is_empty() => text.is_done = true,
+                // An export that failed must not pass as one with no rows.
+                None => {
+                    return Err(Error::invalid("it is empty, or starts with nothing but blanks, so it has no header"));
+                }
             }
         }
         Ok(text)

@@ -101,7 +101,10 @@ impl<'a> Splitter<'a, '_> {
         }
         for field in &self.fields {
             let cell = match field.escaped {
-                true => self.table.spill(Kind::Text, |spill| spill.push_str(&field.text(text.as_bytes()))),
+                true => self.table.spill(Kind::Text, |spill| {
+                    // Quotes here come in pairs, so every other piece is the second of a pair.
+                    spill.extend(text[field.range.clone()].split_inclusive('"').step_by(2));
+                }),
                 false => Cell::unless_empty(field.range.clone()),
             };
             self.table.cells.push(cell);

@@ -96,7 +96,7 @@ pub(crate) fn compact(text: &str) -> String {
 
 pub(crate) fn is_too_deep(text: &str) -> bool {
     let mut depth = 0_usize;
-    text.bytes().filter(|byte| byte | 0x20 == b'{').count() > limits::NESTING
+    b"{[".iter().map(|opening| memchr::memchr_iter(*opening, text.as_bytes()).count()).sum::<usize>() > limits::NESTING
         && structure(text).filter(|(_, outside)| *outside).any(|(c, _)| {
             depth = (depth + usize::from(matches!(c, '{' | '['))).saturating_sub(usize::from(matches!(c, '}' | ']')));
             depth > limits::NESTING

@@ -123,7 +123,7 @@ impl Splitter<'_, '_> {
     }
 }
 
-/// Adds the cells of the record at `start`, and says whether it has nested values.
+/// Adds the cells of the record at `start`, and says whether any nested value is long enough to be too deep.
 #[inline]
 fn fill(table: &mut Cells, start: usize, targets: &[Target], values: &[Token]) -> bool {
     let (row, first, mut has_nested) = (table.rows() as u32, table.cells.len(), false);
@@ -133,7 +133,7 @@ fn fill(table: &mut Cells, start: usize, targets: &[Target], values: &[Token]) -
             Token::InPlace(range, kind) => Cell::new(start + range.start..start + range.end, *kind),
             Token::Unescaped(value) => table.spill(Kind::Text, |spill| spill.push_str(value)),
         };
-        has_nested |= cell.kind == Kind::Nested;
+        has_nested |= matches!(value, Token::InPlace(range, Kind::Nested) if range.len() >= 2 * limits::NESTING);
         match *target {
             Target::Slot(slot) => table.cells[first + slot] = cell,
             Target::Undeclared { column } => table.undeclared.push(Undeclared { row, column, cell }),

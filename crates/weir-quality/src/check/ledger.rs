@@ -46,8 +46,8 @@ impl CheckLedger {
     }
 
     #[inline(always)]
-    fn get(&self, key: Key) -> Option<Holder> {
-        match &self.holders {
+    fn get(&mut self, key: Key) -> Option<Holder> {
+        match &mut self.holders {
             Holders::Contents(contents) => contents.get(key).map(|[low, high]| Holder::from([low, high, 0, 0, 0])),
             Holders::Whole(holders) => holders.get(key).map(Holder::from),
         }

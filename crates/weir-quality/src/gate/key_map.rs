@@ -23,6 +23,10 @@ pub struct KeyMap<const WORDS: usize> {
     signposts: Vec<Vec<(i64, u32)>>,
     /// The index and part of the digest of each key that has no time, or came out of order.
     scattered: HashTable<(u32, u32)>,
+    /// No key of any series is later.
+    latest: i64,
+    /// The key that a search last failed to find. It is usually the next to be inserted.
+    absent: Option<Key>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -32,6 +36,12 @@ struct Head {
     last: u32,
     count: u32,
     signposts: u32,
+    /// A bit for each time in the series. When records come in no order, the series is short and is seldom searched.
+    times: u32,
+}
+
+fn time_bit(time: i64) -> u32 {
+    1 << ((time as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 59)
 }
 
 pub(super) fn halves(wide: u128) -> [u64; 2] {
@@ -57,6 +67,8 @@ impl<const WORDS: usize> KeyMap<WORDS> {
             heads: HashMap::default(),
             signposts: Vec::new(),
             scattered: HashTable::new(),
+            latest: i64::MIN,
+            absent: None,
         }
     }
 
@@ -68,17 +80,24 @@ impl<const WORDS: usize> KeyMap<WORDS> {
     }
 
     #[inline]
-    pub fn get(&self, key: Key) -> Option<[u64; WORDS]> {
+    pub fn get(&mut self, key: Key) -> Option<[u64; WORDS]> {
+        if key.time > self.latest {
+            return None;
+        }
         let head = if key.is_timed() { self.heads.get(&halves(key.series)) } else { None };
         match head {
             Some(head) if head.latest < key.time => None,
             None if key.is_timed() && self.heads.len() < MOST_SERIES => None,
-            _ => self.find(key, head.copied()).map(|index| self.arena.get(index).1),
+            _ => {
+                let found = self.find(key, head.copied());
+                self.absent = found.is_none().then_some(key);
+                found.map(|index| self.arena.get(index).1)
+            }
         }
     }
 
     fn find(&self, key: Key, head: Option<Head>) -> Option<u32> {
-        if let Some(head) = head {
+        if let Some(head) = head.filter(|head| head.times & time_bit(key.time) != 0) {
             let signposts = &self.signposts[head.signposts as usize];
             let mut index =
                 signposts.get(signposts.partition_point(|(time, _)| *time < key.time)).map_or(head.last, |it| it.1);
@@ -99,11 +118,13 @@ impl<const WORDS: usize> KeyMap<WORDS> {
     /// Gives back the value that the key had.
     #[inline]
     pub fn insert(&mut self, key: Key, value: [u64; WORDS]) -> Option<[u64; WORDS]> {
+        self.latest = self.latest.max(key.time);
         let head = if key.is_timed() { self.heads.get_mut(&halves(key.series)) } else { None };
         match head {
             Some(head) if head.latest < key.time => {
                 head.last = self.arena.push(([key.time as u64, head.last.into()], value));
-                (head.latest, head.count) = (key.time, head.count + 1);
+                (head.latest, head.count, head.times) = (key.time, head.count + 1, head.times | time_bit(key.time));
+                self.absent = None;
                 if head.count % SIGNPOST_EVERY == 0 {
                     self.signposts[head.signposts as usize].push((key.time, head.last));
                 }
@@ -117,14 +138,21 @@ impl<const WORDS: usize> KeyMap<WORDS> {
     }
 
     fn insert_unordered(&mut self, key: Key, value: [u64; WORDS], head: Option<Head>) -> Option<[u64; WORDS]> {
+        let is_absent = self.absent.take() == Some(key);
         if head.is_none() && key.is_timed() && self.heads.len() < MOST_SERIES {
             let last = self.arena.push(([key.time as u64, NONE.into()], value));
             self.heads.insert(
                 halves(key.series),
-                Head { latest: key.time, last, count: 1, signposts: self.signposts.len() as u32 },
+                Head {
+                    latest: key.time,
+                    last,
+                    count: 1,
+                    signposts: self.signposts.len() as u32,
+                    times: time_bit(key.time),
+                },
             );
             self.signposts.push(Vec::new());
-        } else if let Some(index) = self.find(key, head) {
+        } else if !is_absent && let Some(index) = self.find(key, head) {
             let (owner, previous) = self.arena.get(index);
             self.arena.set(index, (owner, value));
             return Some(previous);

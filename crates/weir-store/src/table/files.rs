@@ -5,8 +5,10 @@ use arrow::datatypes::{DataType, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 use weir_core::{Context, ErrorKind, Result};
 
@@ -14,11 +16,17 @@ use super::DataFile;
 use crate::log::Lane;
 
 const WRITING: &str = "writing a table file";
-const ROW_GROUP_ROWS: usize = 512 << 10;
+const ROW_GROUP_CELLS: usize = 8 << 20;
+/// A query for one device reads whole pages.
+const PAGE_ROWS: usize = 8192;
 
 pub struct FileWriter {
     lane: Lane,
-    writer: ArrowWriter<Vec<u8>>,
+    file: SerializedFileWriter<Vec<u8>>,
+    columns: ArrowRowGroupWriterFactory,
+    /// The rows of the next row group.
+    waiting: Vec<RecordBatch>,
+    waiting_rows: usize,
     rows: u64,
 }
 
@@ -26,7 +34,7 @@ impl FileWriter {
     pub fn new(lane: Lane, schema: SchemaRef) -> Result<Self> {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
+            .set_data_page_row_count_limit(PAGE_ROWS);
         for field in schema.fields() {
             let column = || ColumnPath::new(vec![field.name().clone()]);
             // These count up by one, which as differences takes next to no room.
@@ -40,21 +48,42 @@ impl FileWriter {
                 properties = properties.set_column_statistics_enabled(column(), EnabledStatistics::None);
             }
         }
-        Ok(Self {
-            lane,
-            writer: ArrowWriter::try_new(Vec::new(), schema, Some(properties.build())).context(WRITING)?,
-            rows: 0,
-        })
+        let writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties.build()));
+        let (file, columns) = writer.and_then(ArrowWriter::into_serialized_writer).context(WRITING)?;
+        Ok(Self { lane, file, columns, waiting: Vec::new(), waiting_rows: 0, rows: 0 })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows() as u64;
-        self.writer.write(batch).context(WRITING)
+        self.waiting_rows += batch.num_rows();
+        self.waiting.push(batch.clone());
+        if self.waiting_rows * batch.num_columns() >= ROW_GROUP_CELLS {
+            self.write_row_group().context(WRITING)?;
+        }
+        Ok(())
+    }
+
+    /// A column at a time: each has a dictionary and a compressor, which for hundreds at once take hundreds of MB.
+    fn write_row_group(&mut self) -> parquet::errors::Result<()> {
+        let (batches, rows) = (std::mem::take(&mut self.waiting), std::mem::take(&mut self.waiting_rows));
+        let Some(first) = batches.first().filter(|_| rows > 0) else { return Ok(()) };
+        let mut unwritten = self.columns.create_column_writers(self.file.flushed_row_groups().len())?.into_iter();
+        let mut group = self.file.next_row_group()?;
+        for (index, field) in first.schema_ref().fields().iter().enumerate() {
+            let mut writers = Vec::new();
+            for batch in &batches {
+                let leaves = compute_leaves(field, batch.column(index))?;
+                writers.extend(unwritten.by_ref().take(leaves.len() - writers.len()));
+                writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
+            }
+            writers.into_iter().try_for_each(|writer| writer.close()?.append_to_row_group(&mut group))?;
+        }
+        group.close().map(drop)
     }
 
     /// Only records lie at the top of the folder: Delta tools leave names that start with `_` alone.
-    pub fn finish(self, is_clustered: bool) -> Result<(DataFile, Bytes)> {
-        let bytes = Bytes::from(self.writer.into_inner().context(WRITING)?);
+    pub fn finish(mut self, is_clustered: bool) -> Result<(DataFile, Bytes)> {
+        let bytes = Bytes::from(self.write_row_group().and_then(|()| self.file.into_inner()).context(WRITING)?);
         let folder = match self.lane {
             Lane::Records => "",
             Lane::Quarantine => "_weir/quarantine/",

@@ -24,6 +24,7 @@ use crate::columns::*;
 use crate::shape::convert;
 use crate::{Snapshot, compute};
 
+const MOST_HELD_RUNS: usize = 3;
 const MOST_MARKS: usize = 2 << 20;
 /// Runs for keys that hold a time are wanted only while old records are being sent again.
 const IDLE_RUN: Duration = Duration::from_secs(600);
@@ -123,6 +124,7 @@ impl Index {
     pub fn shed_runs(&mut self) -> Vec<PathBuf> {
         let keyer = &self.gate.keyer;
         let is_timed = self.lane == Lane::Records && keyer.uniques.iter().all(|unique| unique.time.is_some());
+        self.files.iter_mut().filter_map(|file| file.run.as_mut()).for_each(|(run, _)| run.hold_if_busy(false));
         for file in self.files.iter_mut().filter(|_| is_timed) {
             file.run.take_if(|(_, used)| used.elapsed() > IDLE_RUN);
         }
@@ -169,6 +171,9 @@ impl Index {
         let now = Instant::now();
         let needed: Vec<_> = (0..self.files.len()).filter(|number| is_needed[*number]).collect();
         let snapshot = needed.iter().any(|number| self.files[*number].run.is_none()).then(snapshot);
+        for (file, is_needed) in self.files.iter_mut().zip(is_needed) {
+            file.run.iter_mut().for_each(|(run, _)| run.hold_if_busy(is_needed && needed.len() <= MOST_HELD_RUNS));
+        }
         for number in needed {
             let run = match (self.files[number].run.take(), &snapshot) {
                 (Some((run, _)), _) => run,
@@ -191,13 +196,15 @@ impl Index {
             batches.try_for_each(|batch| {
                 claims(self.lane, &self.gate, &batch?, |key, it| entries.push((key.digest(), it)))
             })?;
-            Run::write(&*self.disk, &path, entries)
+            Run::write(&*self.disk, &path, &entries)
         })
     }
 
     #[inline]
     pub fn holder(&mut self, key: Key) -> Result<Option<Holder>> {
-        if let Some(holder) = self.recent.get(key).or_else(|| self.frozen.iter().rev().find_map(|keys| keys.get(key))) {
+        if let Some(holder) =
+            self.recent.get(key).or_else(|| self.frozen.iter_mut().rev().find_map(|keys| keys.get(key)))
+        {
             return Ok(Some(holder.into()));
         }
         let mut digest = None;

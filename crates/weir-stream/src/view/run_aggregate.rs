@@ -4,10 +4,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Float64Array, RecordBatch, UInt64Array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{filter, kernels::cmp};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Float64Type, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
@@ -15,6 +15,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
@@ -127,7 +128,8 @@ struct Groups {
     /// The keys, and then each function's arguments.
     expressions: Vec<Vec<Arc<dyn PhysicalExpr>>>,
     values: Box<dyn GroupValues>,
-    accumulators: Vec<Box<dyn GroupsAccumulator>>,
+    /// Each with whether it is the mean of a float, which can be given whole runs.
+    accumulators: Vec<(Box<dyn GroupsAccumulator>, bool)>,
     group_of_run: Vec<usize>,
     group_of_row: Vec<usize>,
 }
@@ -141,7 +143,7 @@ impl Groups {
             values: new_group_values(keys.group_schema(&aggregate.input().schema())?, &GroupOrdering::None)?,
             accumulators: functions
                 .iter()
-                .map(|function| function.create_groups_accumulator())
+                .map(|function| Ok((function.create_groups_accumulator()?, is_float_mean(function)?)))
                 .collect::<Result<_>>()?,
             group_of_run: Vec::new(),
             group_of_row: Vec::new(),
@@ -156,31 +158,70 @@ impl Groups {
         }
         let inputs = evaluate_many(&self.expressions, batch)?;
         let starts = starts_of_runs(&inputs[0], rows)?;
-        if starts.count_set_bits() > rows / 2 {
-            self.values.intern(&inputs[0], &mut self.group_of_row)?;
-        } else {
+        let has_runs = starts.count_set_bits() <= rows / 2;
+        let mut ends = Vec::new();
+        if has_runs {
             let is_start = BooleanArray::new(starts.clone(), None);
             let firsts = inputs[0].iter().map(|key| filter(key, &is_start)).collect::<Result<Vec<_>, _>>()?;
             self.values.intern(&firsts, &mut self.group_of_run)?;
+            ends.extend(starts.set_indices().skip(1).chain([rows]));
             self.group_of_row.clear();
-            for (end, group) in starts.set_indices().skip(1).chain([rows]).zip(&self.group_of_run) {
-                self.group_of_row.resize(end, *group);
-            }
+        } else {
+            self.values.intern(&inputs[0], &mut self.group_of_row)?;
         }
-        for (accumulator, arguments) in self.accumulators.iter_mut().zip(&inputs[1..]) {
+        for ((accumulator, is_mean), arguments) in self.accumulators.iter_mut().zip(&inputs[1..]) {
+            if has_runs && *is_mean {
+                accumulator.merge_batch(
+                    &counts_and_sums(&arguments[0], &ends),
+                    &self.group_of_run,
+                    self.values.len(),
+                )?;
+                continue;
+            }
+            if self.group_of_row.is_empty() {
+                ends.iter().zip(&self.group_of_run).for_each(|(end, group)| self.group_of_row.resize(*end, *group));
+            }
             accumulator.update_batch(arguments, &self.group_of_row, None, self.values.len())?;
         }
-        let bytes = self.values.size() + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>();
+        let bytes =
+            self.values.size() + self.accumulators.iter().map(|(accumulator, _)| accumulator.size()).sum::<usize>();
         Ok(self.values.len() < MOST_GROUPS && memory.try_resize(bytes).is_ok())
     }
 
     fn finish(mut self, schema: SchemaRef) -> Result<RecordBatch> {
         let mut columns = self.values.emit(EmitTo::All)?;
-        for accumulator in &mut self.accumulators {
+        for (accumulator, _) in &mut self.accumulators {
             columns.extend(accumulator.state(EmitTo::All)?);
         }
         Ok(RecordBatch::try_new(schema, columns)?)
     }
+}
+
+fn is_float_mean(function: &AggregateFunctionExpr) -> Result<bool> {
+    let state = function.state_fields()?;
+    let is_count_and_sum = state.iter().map(|field| field.data_type()).eq([&DataType::UInt64, &DataType::Float64]);
+    Ok(function.fun().name() == "avg" && !function.is_distinct() && is_count_and_sum)
+}
+
+/// The state of a mean for each run. Adding to one group row after row would wait on memory each time.
+fn counts_and_sums(values: &ArrayRef, ends: &[usize]) -> [ArrayRef; 2] {
+    let (numbers, nulls, mut start) = (values.as_primitive::<Float64Type>().values(), values.nulls(), 0);
+    let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+    let count_and_sum = |end: &usize| {
+        let run = std::mem::replace(&mut start, *end)..*end;
+        match nulls {
+            None => (run.len() as u64, numbers[run].iter().sum::<f64>()),
+            Some(nulls) => {
+                run.filter(|row| nulls.is_valid(*row)).fold((0, 0.0), |(n, sum), row| (n + 1, sum + numbers[row]))
+            }
+        }
+    };
+    let (counts, sums): (Vec<u64>, Vec<f64>) = ends.iter().map(count_and_sum).unzip();
+    let has_values = counts.contains(&0).then(|| counts.iter().map(|count| *count > 0).collect::<NullBuffer>());
+    [
+        Arc::new(UInt64Array::new(counts.into(), has_values.clone())),
+        Arc::new(Float64Array::new(sums.into(), has_values)),
+    ]
 }
 
 /// The first row, and each that may differ from the one before. Equal views are equal strings.

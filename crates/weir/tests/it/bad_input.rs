@@ -37,6 +37,8 @@ fn a_check_names_the_row_column_value_and_rule_or_why_it_could_not_run() {
         .run(&["check", "r.odcs.yaml", "other.csv"])
         .expect(2)
         .says("other.csv: no line names any of the contract's columns");
+    project.write("empty.csv", "");
+    project.run(&["check", "r.odcs.yaml", "empty.csv"]).expect(2).says("empty.csv: it is empty");
     project.write("cut.parquet", "PAR1 and no more");
     project.run(&["check", "r.odcs.yaml", "cut.parquet"]).expect(2).says("cut.parquet: cannot read it as Parquet");
     project.run(&["check", "r.odcs.yaml", "nowhere.csv"]).expect(2).says("there is no file nowhere.csv");

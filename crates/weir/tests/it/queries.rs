@@ -69,6 +69,14 @@ fn grouped_answers_and_the_tail_agree_with_the_rows_over_clustered_files() {
 }
 
 #[test]
+fn means_of_runs_leave_nulls_out() {
+    let project = Project::serving(&[]);
+    let rows = "select arrow_cast(cast(value / 4 as text), 'Utf8View') as k, case when value > 4 then value end as v from range(12)";
+    let means = project.sql(&format!("select avg(v), max(v) from ({rows}) group by k order by k"));
+    assert_eq!(means, json!([[null, null], [6.0, 7], [9.5, 11]]));
+}
+
+#[test]
 fn many_groups_and_null_keys_are_counted_right() {
     let project = Project::serving(&[]);
     let keys = "select arrow_cast(nullif(cast(value / 3 % 100000 as text), '7'), 'Utf8View') as k from range(600000)";
