@@ -23,7 +23,7 @@ impl Streams {
         let durable = self.shared.log.durable();
         let snapshots: Vec<_> =
             states.iter().zip(&streams).map(|(state, it)| state.snapshot(&it.table, durable)).collect();
-        let release = stream::once(async move { drop(pin) }).filter_map(async |()| None);
+        let release = stream::once(async move { drop(pin) }).filter_map(|()| std::future::ready(None));
         stream::iter(snapshots).then(files_of).try_flatten().chain(release).boxed()
     }
 }

@@ -167,7 +167,7 @@ impl Stream {
 
     /// Every change to the table runs in this, under `maintenance`, so that one that fails leaves nothing behind.
     pub(crate) async fn change_table<T>(&self, change: impl Future<Output = Result<T>>) -> Result<T> {
-        let roll_back = async || {
+        let roll_back = || async {
             let committed = self.state.lock().manifest.clone();
             self.table.roll_back(&committed).await
         };

@@ -50,7 +50,7 @@ impl CheckedStore {
     async fn check(&self, path: &Path) -> Result<()> {
         let damaged = |how| Error::Generic { store: "table", source: damaged_file(path, how).into() };
         let expected = self.expected.read().get(path).cloned().ok_or_else(|| damaged("has been removed"))?;
-        let read_whole = async || {
+        let read_whole = || async {
             let mut hasher = crc32fast::Hasher::new();
             for start in (0..expected.bytes).step_by(PIECE_BYTES as usize) {
                 hasher.update(&self.unchecked.get_range(path, start..expected.bytes.min(start + PIECE_BYTES)).await?);

@@ -60,10 +60,10 @@ impl Table {
         let read = async {
             let mut table = self.delta_table()?;
             if !table.verify_deltatable_existence().await? {
-                return Ok(BTreeSet::new());
+                return Ok::<_, DeltaTableError>(BTreeSet::new());
             }
             table.load().await?;
-            DeltaResult::Ok(table.snapshot()?.log_data().into_iter().map(|file| file.path().into_owned()).collect())
+            Ok(table.snapshot()?.log_data().into_iter().map(|file| file.path().into_owned()).collect())
         };
         read.await.or_kind(ErrorKind::Damaged, "cannot be read as a Delta table")
     }
@@ -72,9 +72,13 @@ impl Table {
     async fn last_published(&self) -> Result<Option<Published>> {
         let mark = self.get(PUBLISHED).await?.and_then(|mark| serde_json::from_slice::<Published>(&mark).ok());
         let Some(mark) = mark else { return Ok(None) };
-        let has =
-            async |version: u64| self.get(&format!("{DELTA_LOG}/{version:020}.json")).await.map(|it| it.is_some());
-        Ok((has(mark.version).await? && !has(mark.version.saturating_add(1)).await?).then_some(mark))
+        let is_latest =
+            self.has_version(mark.version).await? && !self.has_version(mark.version.saturating_add(1)).await?;
+        Ok(is_latest.then_some(mark))
+    }
+
+    async fn has_version(&self, version: u64) -> Result<bool> {
+        Ok(self.get(&format!("{DELTA_LOG}/{version:020}.json")).await?.is_some())
     }
 
     fn delta_table(&self) -> DeltaResult<DeltaTable> {

@@ -193,11 +193,14 @@ async fn a_sync_that_is_left_out_is_caught() {
 async fn a_flush_that_does_not_fit_gives_its_room_back() {
     let (mut run, mut world) = Run::start(0, None).await.unwrap();
     world.act(&Action::Push(vec![run.workload.request(Kind::Events, [0; 3])])).await.unwrap();
+    let mut refusals = 0;
     for room in (0..).step_by(500) {
         run.disk.state.lock().free_bytes = room;
-        let Err(error) = world.act(&Action::Flush).await else { break assert!(room > 0) };
+        let Err(error) = world.act(&Action::Flush).await else { break };
         assert_eq!((error.kind, run.disk.state.lock().free_bytes), (ErrorKind::DiskFull, room));
+        refusals += 1;
     }
+    assert!(refusals > 0);
     world.check().await.unwrap();
 }
 
