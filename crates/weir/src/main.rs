@@ -1,10 +1,13 @@
 //! The command line.
 
+mod advice;
 mod client;
 mod commands;
 mod data;
+mod datasets;
 mod discovery;
 mod project;
+mod report_format;
 mod simulation;
 mod terminal;
 
@@ -32,6 +35,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Demo),
+    Infer(infer::Infer),
+    Profile(profile::Profile),
+    Advise(advise::Advise),
     Check(check::Check),
     Lint(lint::Lint),
     Diff(diff::Diff),
@@ -46,6 +52,7 @@ enum Command {
     Streams(streams::Streams),
     Replay(replay::Replay),
     Retract(retract::Retract),
+    Rename(rename::Rename),
     Delete(streams::Delete),
     Tenant(access::Tenant),
     Token(access::Token),
@@ -57,6 +64,9 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Demo(command) => command.run(),
+        Command::Infer(command) => command.run(),
+        Command::Profile(command) => command.run(),
+        Command::Advise(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Lint(command) => command.run(),
         Command::Diff(command) => command.run(),
@@ -71,6 +81,7 @@ fn main() -> ExitCode {
         Command::Streams(command) => command.run(),
         Command::Replay(command) => command.run(),
         Command::Retract(command) => command.run(),
+        Command::Rename(command) => command.run(),
         Command::Delete(command) => command.run(),
         Command::Tenant(command) => command.run(),
         Command::Token(command) => command.run(),

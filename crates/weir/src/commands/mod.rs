@@ -1,4 +1,5 @@
 pub mod access;
+pub mod advise;
 pub mod apply;
 pub mod backup;
 pub mod check;
@@ -6,8 +7,11 @@ pub mod demo;
 pub mod diff;
 pub mod doctor;
 pub mod exchange;
+pub mod infer;
 pub mod lint;
+pub mod profile;
 pub mod push;
+pub mod rename;
 pub mod replay;
 pub mod retract;
 pub mod serve;

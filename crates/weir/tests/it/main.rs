@@ -1,17 +1,25 @@
 //! Tests of the real binary that need nothing else.
 
 mod access;
+mod advise;
+mod any_format;
 mod backup;
 mod bad_input;
 mod changes;
+mod check_rules;
+mod check_sources;
 mod corrections;
 mod doctor;
 mod durability;
+mod inferring;
+mod imported;
 mod limits;
 mod one_verdict;
 mod operating;
 mod pushing;
+mod rename;
 mod replay;
+mod reports;
 mod retention;
 #[path = "../support/mod.rs"]
 mod support;
