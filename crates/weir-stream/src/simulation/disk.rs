@@ -11,7 +11,7 @@ use rand::prelude::*;
 use tempfile::TempDir;
 use weir_store::disk::{Disk, DiskFile, LocalDisk};
 
-use super::platter::{Change, Edit, Image, Platter};
+use super::platter::{Change, Edit, Image, Platter, luck};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
@@ -105,7 +105,13 @@ impl SimulatedDisk {
 
 impl State {
     pub fn after_power_loss(&mut self) -> Image {
-        self.platter.after_power_loss(self.random.random())
+        // Each node has its own luck, so that the random names of table files do not change what a seed means.
+        let seed: u64 = self.random.random();
+        self.platter.after_power_loss(|node| luck(seed.wrapping_add(node)))
+    }
+
+    pub fn extreme_power_loss(&self, keeps_unsynced: bool) -> Image {
+        self.platter.after_power_loss(|_| move || keeps_unsynced)
     }
 
     fn strikes(&mut self, kind: Fault) -> bool {

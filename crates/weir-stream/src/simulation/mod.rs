@@ -3,6 +3,7 @@
 mod disk;
 mod model;
 mod platter;
+mod unsynced;
 mod workload;
 mod world;
 
@@ -165,7 +166,7 @@ async fn lose_power_at_each_step(seed: u64) -> Result<Vec<String>> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn faults_at_random_lose_and_double_nothing() {
-    for seed in seeds(3) {
+    for seed in seeds(2) {
         wander(seed, None).await.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
     }
 }

@@ -73,22 +73,22 @@ impl Platter {
         }
     }
 
-    pub fn after_power_loss(&self, seed: u64) -> Image {
+    /// `luck_of` says for each node which of its changes are kept.
+    pub fn after_power_loss<L: FnMut() -> bool>(&self, luck_of: impl Fn(u64) -> L) -> Image {
         let mut image = Image::new();
-        self.survivors(Self::ROOT, Path::new(""), seed, &mut image);
+        self.survivors(Self::ROOT, Path::new(""), &luck_of, &mut image);
         image.remove(Path::new(""));
         image
     }
 
-    fn survivors(&self, node: usize, path: &Path, seed: u64, image: &mut Image) {
-        // Each node has its own luck, so that the random names of table files do not change what a seed means.
-        let is_kept = luck(seed.wrapping_add(node as u64));
+    fn survivors<L: FnMut() -> bool>(&self, node: usize, path: &Path, luck_of: &impl Fn(u64) -> L, image: &mut Image) {
+        let is_kept = luck_of(node as u64);
         match &self.0[node] {
             Node::File(bytes, changes) => _ = image.insert(path.to_owned(), Some(changed(bytes, changes, is_kept))),
             Node::Folder(names, edits) => {
                 image.insert(path.to_owned(), None);
                 for (name, child) in edited(names, edits, is_kept) {
-                    self.survivors(child, &path.join(name), seed, image);
+                    self.survivors(child, &path.join(name), luck_of, image);
                 }
             }
         }
@@ -96,7 +96,7 @@ impl Platter {
 }
 
 /// Keeps nothing, some, most or all.
-fn luck(seed: u64) -> impl FnMut() -> bool {
+pub fn luck(seed: u64) -> impl FnMut() -> bool {
     let mut random = SmallRng::seed_from_u64(seed);
     let share = [0.0, 0.5, 0.9, 1.0][random.random_range(0..4)];
     move || random.random_bool(share)
