@@ -21,6 +21,7 @@ use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, Statement, vis
 use futures::future::BoxFuture;
 use weir_core::{Error, ErrorKind, Result, text};
 
+use crate::memory::SharedMemory;
 use crate::names::{Respeller, spelling};
 use crate::{Rows, TableProvider, sql_error, statement};
 
@@ -58,7 +59,8 @@ pub struct SqlEngine {
 impl SqlEngine {
     /// Sorts and aggregates spill to disk beyond `memory_bytes`, which all queries share.
     pub fn new(memory_bytes: usize) -> Result<Self> {
-        let runtime = RuntimeEnvBuilder::new().with_memory_limit(memory_bytes, 1.0).build_arc().map_err(sql_error)?;
+        let memory = Arc::new(SharedMemory::new(memory_bytes));
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(memory).build_arc().map_err(sql_error)?;
         let shared = runtime.clone();
         Ok(Self { runtime, state: LazyLock::new(Box::new(|| session_state(shared))) })
     }

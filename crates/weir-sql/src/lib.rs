@@ -2,6 +2,7 @@
 
 mod condition;
 mod engine;
+mod memory;
 mod names;
 mod statement;
 mod streamed;

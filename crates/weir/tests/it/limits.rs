@@ -75,12 +75,12 @@ fn a_query_past_its_time_is_told_so() {
 
 #[test]
 fn a_sort_spills_and_what_cannot_is_told_so() {
-    let project = serving(&["--query-memory", "48"]);
-    // 150 MB, in an order that is not the one asked for.
-    let rows = "(select value * 7919 % 300000 as n, repeat('x', 500) || value as pad from range(300000))";
+    let project = serving(&["--query-memory", "128"]);
+    // 300 MB, in an order that is not the one asked for.
+    let rows = "(select value * 7919 % 600000 as n, repeat('x', 500) || value as pad from range(600000))";
     let numbered = format!("select n, pad, row_number() over (order by n, pad) as place from {rows}");
     let sorted = project.sql(&format!("select count(*), min(length(pad)) from ({numbered}) where place = n + 1"));
-    assert_eq!(sorted, json!([[300_000, 501]]));
+    assert_eq!(sorted, json!([[600_000, 501]]));
 
     let (status, problem) = refusal(&project, &format!("select cardinality(array_agg(pad)) from {rows}"));
     assert_eq!(status, 413, "{problem}");

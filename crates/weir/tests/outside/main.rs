@@ -5,8 +5,8 @@ mod full_disk;
 mod harbour;
 mod odcs;
 mod outside_readers;
-mod real_files;
 mod postgres;
+mod real_files;
 mod s3;
 #[path = "../support/mod.rs"]
 mod support;
