@@ -19,6 +19,8 @@ pub enum Fault {
     Stop,
     /// Counts syncs only. As on Linux, what a failed sync did not write stays readable and is never tried again.
     FailSync,
+    /// `FailSync`, and then `Stop`, so that nothing can be undone.
+    StopInSync,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,7 +79,7 @@ impl SimulatedDisk {
 
     fn step<T>(&self, name: &str, path: &Path, act: impl FnOnce(&mut State) -> io::Result<T>) -> io::Result<T> {
         let state = &mut *self.state.lock();
-        if state.struck == Some(Fault::Stop) || state.strikes(Fault::Stop) {
+        if matches!(state.struck, Some(Fault::Stop | Fault::StopInSync)) || state.strikes(Fault::Stop) {
             return Err(io::Error::other("the disk has stopped"));
         }
         if let Some(mut images) = state.images.take() {
@@ -91,7 +93,7 @@ impl SimulatedDisk {
     fn sync(&self, path: &Path, node: usize, [in_log, in_tables]: [SyncKind; 2]) -> io::Result<()> {
         let kind = if path.starts_with(self.root().join("log")) { in_log } else { in_tables };
         self.step("sync", path, |state| {
-            if state.strikes(Fault::FailSync) {
+            if state.strikes(Fault::FailSync) || state.strikes(Fault::StopInSync) {
                 state.platter.fail_sync(node, state.random.random());
                 return Err(io::Error::other("the sync failed"));
             }
