@@ -10,7 +10,8 @@ use datafusion::catalog::{
 };
 use datafusion::common::DFSchema;
 use datafusion::dataframe::DataFrame;
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::simplify::SimplifyContext;
@@ -21,9 +22,8 @@ use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart, Statement, vis
 use futures::future::BoxFuture;
 use weir_core::{Error, ErrorKind, Result, text};
 
-use crate::memory::SharedMemory;
 use crate::names::{Respeller, spelling};
-use crate::{Rows, TableProvider, sql_error, statement};
+use crate::{Rows, TableProvider, memory, sql_error, statement};
 
 const CATALOG: &str = "weir";
 const PLAIN_SCHEMA: &str = "public";
@@ -59,8 +59,7 @@ pub struct SqlEngine {
 impl SqlEngine {
     /// Sorts and aggregates spill to disk beyond `memory_bytes`, which all queries share.
     pub fn new(memory_bytes: usize) -> Result<Self> {
-        let memory = Arc::new(SharedMemory::new(memory_bytes));
-        let runtime = RuntimeEnvBuilder::new().with_memory_pool(memory).build_arc().map_err(sql_error)?;
+        let runtime = memory::runtime_within(memory_bytes).map_err(sql_error)?;
         let shared = runtime.clone();
         Ok(Self { runtime, state: LazyLock::new(Box::new(|| session_state(shared))) })
     }
@@ -115,6 +114,9 @@ pub(crate) fn session_state(runtime: Arc<RuntimeEnv>) -> SessionState {
     config.options_mut().execution.time_zone = Some("UTC".to_owned());
     config.options_mut().execution.parquet.pushdown_filters = true;
     config.options_mut().execution.parquet.reorder_filters = true;
+    if let MemoryLimit::Finite(bytes) = runtime.memory_pool.memory_limit() {
+        config = config.with_target_partitions(memory::partitions_within(bytes));
+    }
     SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features().build()
 }
 
