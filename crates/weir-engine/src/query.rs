@@ -1,16 +1,18 @@
 //! SQL over one tenant's tables.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
-use weir_core::{Error, ErrorKind, Result};
+use weir_core::{Context, Error, ErrorKind, Result};
 use weir_format::output::{OutputFormat, Writer};
 use weir_sql::{TableName, TableProvider, Tables, sql_error};
 use weir_stream::{Snapshot, View};
@@ -44,9 +46,12 @@ impl Session {
         let tables = TenantTables { session: self, snapshots: Mutex::default() };
         let (mut rows, written) = (self.engine.sql.query(sql, &tables).await?, Written::default());
         drop(tables);
-        let mut writer = Writer::new(format, rows.schema(), written.clone())?;
+        let schema = with_distinct_names(&rows.schema());
+        let mut writer = Writer::new(format, schema.clone(), written.clone())?;
         while let Some(batch) = rows.try_next().await.map_err(sql_error)? {
-            writer.write(&batch)?;
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            let named = RecordBatch::try_new_with_options(schema.clone(), batch.columns().to_vec(), &options);
+            writer.write(&named.context("naming the answer's columns")?)?;
             let is_full = written.0.lock().len() >= PIECE_BYTES;
             if is_full && pieces.send(written.take()).await.is_err() {
                 break;
@@ -54,6 +59,18 @@ impl Session {
         }
         Ok(writer.finish()?.take())
     }
+}
+
+/// `select a.id, b.id` names two columns alike, and a JSON object would keep only one. The second becomes `id_2`.
+fn with_distinct_names(schema: &Schema) -> SchemaRef {
+    let mut taken = HashSet::new();
+    let distinct = |field: &FieldRef| {
+        let numbered =
+            (2..).map(|number| format!("{}_{number}", field.name())).filter(|it| schema.index_of(it).is_err());
+        let name = std::iter::once(field.name().clone()).chain(numbered).find(|name| taken.insert(name.clone()));
+        field.as_ref().clone().with_name(name.unwrap_or_default()).with_nullable(true)
+    };
+    Arc::new(Schema::new(schema.fields().iter().map(distinct).collect::<Vec<_>>()))
 }
 
 /// What a writer has written, within reach while it goes on.

@@ -18,6 +18,8 @@ pub struct Chunk {
     pub(crate) content: Content,
     /// In a wide table, the one column to take from each record, where only some were quarantined.
     pub(crate) only_columns: Vec<Option<String>>,
+    /// For records read before: those whose local time was settled as its second occurrence.
+    pub(crate) later_rows: Option<Vec<u32>>,
 }
 
 #[derive(Debug, Clone)]
@@ -42,11 +44,14 @@ pub struct Framing {
     /// In a wide table, the column that the record was made from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub column: Option<String>,
+    /// Its local time occurs twice, and the rows around it said that it is the second.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_later: bool,
 }
 
 impl From<Content> for Chunk {
     fn from(content: Content) -> Self {
-        Self { content, only_columns: Vec::new() }
+        Self { content, only_columns: Vec::new(), later_rows: None }
     }
 }
 
@@ -76,6 +81,7 @@ impl Chunk {
         Ok(Self {
             content: Content::Text { bytes: bytes.into(), dialect, records: Some(records) },
             only_columns: originals.iter().map(|(_, framing)| framing.column.clone()).collect(),
+            later_rows: Some((0..).zip(originals).filter(|(_, (_, it))| it.is_later).map(|(row, _)| row).collect()),
         })
     }
 

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch, StringViewArray};
+use arrow::array::{AsArray, Int64Array, RecordBatch, StringViewArray, TimestampMicrosecondArray};
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::TimestampMicrosecondType;
 use bytes::Bytes;
-use weir_core::Result;
+use weir_core::{Context, Result};
 
 use crate::csv::Dialect;
 use crate::{Framing, Renderer};
@@ -57,7 +58,10 @@ pub struct Decoded {
     pub deletes: Option<BooleanBuffer>,
     /// The digits that key times have beyond microseconds, so that they still tell keys apart.
     pub nanos: Option<Int64Array>,
+    /// By column, then by row.
     pub folds: Vec<Fold>,
+    /// The rows that `settle_folds` moved to the second occurrence, in order.
+    pub(crate) later_rows: Vec<u32>,
     /// How many records the data had. A wide table gives several rows for each.
     pub source_rows: usize,
     /// For a wide table, each row's record, and its place in `columns` if it came from one.
@@ -76,6 +80,25 @@ impl Decoded {
         self.batch.num_rows()
     }
 
+    /// Takes the second occurrence for those of its folds, and the first for the rest.
+    pub fn settle_folds(&mut self, later: &[Fold]) -> Result<()> {
+        let mut columns = self.batch.columns().to_vec();
+        for folds in later.chunk_by(|a, b| a.column == b.column) {
+            let (_, times, nulls) =
+                columns[folds[0].column].as_primitive::<TimestampMicrosecondType>().clone().into_parts();
+            let mut times = times.to_vec();
+            folds.iter().for_each(|fold| times[fold.row as usize] = fold.later);
+            columns[folds[0].column] =
+                Arc::new(TimestampMicrosecondArray::new(times.into(), nulls).with_timezone("UTC"));
+        }
+        if !later.is_empty() {
+            self.batch = RecordBatch::try_new(self.batch.schema(), columns).context("settling local times")?;
+        }
+        (self.folds, self.later_rows) = (Vec::new(), later.iter().map(|fold| fold.row).collect());
+        self.later_rows.sort_unstable();
+        Ok(())
+    }
+
     /// Which of the chunk's records a row came from, from 0.
     pub fn source_row(&self, row: usize) -> usize {
         self.unpivoted.as_ref().map_or(row, |origins| origins[row].0 as usize)
@@ -84,17 +107,20 @@ impl Decoded {
     /// The bytes that each of the rows came as, and how to read them again.
     pub fn originals(&self, rows: impl IntoIterator<Item = usize>) -> Result<Vec<(Bytes, Framing)>> {
         let column = |row: usize| Some(self.columns[self.unpivoted.as_ref()?[row].1? as usize].clone());
-        let rows = rows.into_iter().map(|row| (self.source_row(row), column(row)));
+        let rows = rows.into_iter().map(|row| {
+            let is_later = self.later_rows.binary_search(&(row as u32)).is_ok();
+            (self.source_row(row), Framing { csv: None, column: column(row), is_later })
+        });
         Ok(match &self.originals {
             Originals::Text { bytes, records, dialect } => rows
-                .map(|(record, column)| {
+                .map(|(record, framing)| {
                     let Range { start, end } = records[record];
-                    (bytes.slice(start as usize..end as usize), Framing { csv: dialect.clone(), column })
+                    (bytes.slice(start as usize..end as usize), Framing { csv: dialect.clone(), ..framing })
                 })
                 .collect(),
             Originals::Batch(batch) => {
                 let renderer = Renderer::of_rows(batch)?;
-                rows.map(|(record, column)| (renderer.json(record).into(), Framing { csv: None, column })).collect()
+                rows.map(|(record, framing)| (renderer.json(record).into(), framing)).collect()
             }
         })
     }

@@ -38,6 +38,7 @@ impl JoinedBodies {
     }
 }
 
+/// Unlike records read again from quarantine, these are new: their local times are still to be settled.
 impl From<JoinedBodies> for Chunk {
     fn from(joined: JoinedBodies) -> Self {
         Content::Text { bytes: joined.bytes.into(), dialect: None, records: Some(joined.records) }.into()

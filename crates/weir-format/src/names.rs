@@ -12,11 +12,13 @@ pub(crate) struct Names {
     loose: HashMap<String, Option<usize>>,
     /// Each slot's usual spelling in the data.
     pub spellings: Vec<String>,
+    /// If so, no message may quote the data.
+    pub has_sensitive: bool,
 }
 
 impl Names {
     pub fn of(properties: &[Property]) -> Self {
-        let mut names = Self::default();
+        let mut names = Self { has_sensitive: properties.iter().any(Property::is_sensitive), ..Self::default() };
         for property in properties {
             let spelling = property.physical_name.as_ref().unwrap_or(&property.name);
             names.alias(spelling, names.spellings.len());

@@ -58,6 +58,24 @@ fn files_as_people_save_them_read_like_the_clean_one() {
 }
 
 #[test]
+fn records_above_a_later_and_fuller_header_are_not_taken_for_a_title() {
+    let object = object("{name: id}, {name: v, logicalType: number}, {name: w, logicalType: number}", "");
+    for (file, rows) in
+        [("id,v\na,1\nb,2\nid,v,w\nc,3,4\n", 4), ("id\na\nid,v\nb,1\n", 3), ("V,North\nBy,me\nid,v,w\nc,3,4\n", 1)]
+    {
+        assert_eq!(read(&object, Format::Csv, file).len(), rows, "{file}");
+    }
+    let file = Input::Memory("Device,Reading\nx,1\nid,2\ny,3\n".into());
+    assert!(Source::open(file, &SourceOptions::new(Format::Csv), &Decoder::new(&object).unwrap()).is_err());
+}
+
+#[test]
+fn a_carriage_return_is_dropped_only_at_the_end_of_a_line() {
+    let rows = read(&plain(), Format::Csv, "device_id,rpm\r\r\na\r,1\r\r\na\r,\"1\"\r\r\n");
+    assert_eq!(rows, [r#"{"device_id":"a\r","rpm":1}"#; 2]);
+}
+
+#[test]
 fn a_malformed_csv_line_costs_that_line_alone() {
     let bytes = b"device_id,rpm\n\"open,1\na,n/a\n\"two\nlines \"\"q\"\"\",3\nb,4,5\n\xff,6\n5\" pipe,7\n\"cut";
     let expected = [

@@ -148,7 +148,8 @@ impl Table<'_> {
         let mut identifiers = self.labels();
         identifiers.retain(|column| names::is_identifier(self.fields[*column].name()));
         // In a few rows, any column can be unique by chance.
-        let considered = if self.rows >= 100 { identifiers.len() } else { 1 };
+        let considered =
+            if self.rows >= 100 { identifiers.len() } else { usize::from(identifiers.first() == Some(&0)) };
         let mut own = identifiers.iter().copied().take(considered).filter(|column| !series.contains(column));
         if let Some(column) = own.find(|column| self.is_nearly_unique([*column])) {
             return Some(vec![column]);

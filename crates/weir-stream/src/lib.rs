@@ -6,6 +6,7 @@
 mod backup;
 mod cluster;
 mod columns;
+mod confirm;
 mod flush;
 mod gather;
 mod index;

@@ -15,7 +15,7 @@ use weir_store::log::{Counts, Lane};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::columns::{BODY_DIGEST, DIGEST, REPLY, Rows, digests, text_at};
-use crate::quarantine::{Refused, atomic_reason};
+use crate::quarantine::{Refused, Seen, atomic_reason};
 use crate::receipt::{Draft, Receipt};
 use crate::transaction::Transaction;
 use crate::{Cursor, Definition, Stream, compute};
@@ -148,6 +148,7 @@ impl Transaction<'_> {
             let judged = self.settle_folds(judged, referenced)?;
             let first = self.arrive(judged.decoded.rows());
             let outcomes = self.admit(&judged, |row| first + row as i64, first_request.replace.is_some()).await?;
+            self.confirm(&judged, &outcomes, first).await?;
             taken.push(Taken { judged, outcomes, first_arrival: first });
         }
         let refuses_all = first_request.atomic && taken.iter().any(|batch| batch.outcomes.iter().any(is_refused));
@@ -156,7 +157,7 @@ impl Transaction<'_> {
         }
 
         let group = refuses_all.then(|| format!("{:032x}", xxh3_128(&first_request.body)));
-        let mut drafts = vec![Draft::default(); requests.len()];
+        let (mut drafts, mut seen) = (vec![Draft::default(); requests.len()], Seen::default());
         for batch in taken {
             let (mut start, mut refused) = (0, Vec::new());
             for ((push, rows), draft) in requests.iter().zip(&mut drafts) {
@@ -164,7 +165,11 @@ impl Transaction<'_> {
                 start = rows.end;
                 let is_large = rows.len() > 512;
                 let account = || batch.account(&self.definition.gate, rows, push.rows_before, refuses_all, draft);
-                refused.extend(compute(is_large, account)?);
+                let mut own = compute(is_large, account)?;
+                if self.definition.gate.keyer.uniques.is_empty() && !refuses_all {
+                    seen.tell_apart(&mut own, push.rows_before, requests.len() > 1);
+                }
+                refused.extend(own);
             }
             self.quarantine(refused, first_request.source.as_deref(), group.as_deref()).await?;
         }
@@ -238,7 +243,14 @@ impl Taken {
             let own = is_refused(&self.outcomes[row]).then(|| gate.reasons(&self.judged, row, self.outcomes[row]));
             let reasons =
                 own.inspect(|reasons| draft.explain(number, reasons)).unwrap_or_else(|| vec![atomic_reason()]);
-            Refused { raw, framing, reasons, row: number, arrival: self.first_arrival + row as i64 }
+            Refused {
+                raw,
+                framing,
+                reasons,
+                row: number,
+                copy: if refuses_all { number } else { 0 },
+                arrival: self.first_arrival + row as i64,
+            }
         };
         let refused = turned_away.into_iter().zip(originals).map(refuse).collect();
 

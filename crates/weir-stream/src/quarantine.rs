@@ -18,7 +18,25 @@ pub(crate) struct Refused {
     pub reasons: Vec<Reason>,
     /// In its file or request, from 1.
     pub row: u64,
+    /// Tells apart equal records that are each a record of their own, and not one sent again.
+    pub copy: u64,
     pub arrival: i64,
+}
+
+/// On a stream with no key, equal records in one request or file are so many events.
+#[derive(Default)]
+pub(crate) struct Seen(foldhash::HashMap<Bytes, u64>);
+
+impl Seen {
+    pub fn tell_apart(&mut self, refused: &mut [Refused], rows_before: u64, is_new_request: bool) {
+        if is_new_request {
+            self.0.clear();
+        }
+        for record in refused {
+            let earlier = self.0.entry(record.raw.clone()).or_default();
+            record.copy = rows_before + std::mem::replace(earlier, *earlier + 1);
+        }
+    }
 }
 
 /// Stands in for the reasons of a good record in an atomic request that failed.
@@ -45,8 +63,8 @@ impl Transaction<'_> {
                         Some((&record.framing, xxh3_64([&text, group.unwrap_or_default()].concat().as_bytes()), text));
                 }
                 let Some((_, seed, text)) = &last else { continue };
-                // An atomic request is released whole, so it keeps even its equal records.
-                let digest = xxh3_128_with_seed(&record.raw, seed.wrapping_add(group.map_or(0, |_| record.row)));
+
+                let digest = xxh3_128_with_seed(&record.raw, seed.wrapping_add(record.copy));
                 let index = self.index(Lane::Quarantine);
                 if seen.insert(digest)
                     && index.holder(Key::untimed(digest))?.is_none_or(|it| !index.is_live(it.position))

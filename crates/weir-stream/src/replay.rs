@@ -132,12 +132,11 @@ impl Replayer<'_> {
                     )
                     .hint("push their file again, then discard them"));
                 }
-                let judged =
-                    self.gate.settle_folds(judged, self.referenced, &Default::default(), &mut Default::default())?;
                 let arrivals = numbers(&stored, ARRIVAL);
-                let outcomes = transaction
-                    .admit(&judged, |row| number_at(arrivals, row).unwrap_or(0), self.replay.replace)
-                    .await?;
+                let mut arrivals: Vec<_> =
+                    (0..stored.num_rows()).map(|row| number_at(arrivals, row).unwrap_or(0)).collect();
+                transaction.yield_to_confirmations(&judged, &mut arrivals).await?;
+                let outcomes = transaction.admit(&judged, |row| arrivals[row], self.replay.replace).await?;
                 let fate = |(row, outcome)| match outcome {
                     Outcome::Accepted(Change { op: Op::Stale, .. }) => Ok("outdated"),
                     Outcome::Accepted(_) => Ok("released"),

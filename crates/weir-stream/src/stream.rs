@@ -54,6 +54,8 @@ pub(crate) struct Writer {
     /// By lane. Empty while the stream takes no writes: before it follows its contract, and once it is deleted.
     pub indexes: Vec<Index>,
     pub arrival: i64,
+    /// No record in quarantine arrived later than this.
+    pub last_refusal: i64,
     pub folds: Folds,
     pub undeclared: BTreeSet<String>,
 }
@@ -162,7 +164,13 @@ impl Stream {
         let indexes =
             crate::compute(!snapshot.tail.is_empty(), || Lane::ALL.into_iter().map(index).collect::<Result<_>>())?;
         let Manifest { arrival, folds, undeclared, .. } = snapshot.manifest_without_files();
-        *writer = Writer { indexes, arrival, folds, undeclared };
+        *writer = Writer {
+            indexes,
+            arrival,
+            last_refusal: if snapshot.pending() > 0 { arrival } else { 0 },
+            folds,
+            undeclared,
+        };
         self.appended.send_modify(|_| {});
         Ok(())
     }

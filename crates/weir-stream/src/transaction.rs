@@ -20,7 +20,7 @@ const MOST_UNDECLARED: usize = 1000;
 
 pub(crate) struct Transaction<'a> {
     stream: &'a Stream,
-    writer: MutexGuard<'a, Writer>,
+    pub writer: MutexGuard<'a, Writer>,
     pub definition: Arc<Definition>,
     commit: Commit,
     now: i64,

@@ -39,11 +39,15 @@ pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> 
             // A sentence in a title can mention names too, so spaces separate only where nearly all words match.
             let (score, width) = (names.count_known(&candidate.dialect.header), candidate.dialect.header.len());
             let is_prose = candidate.dialect.delimiter == ' ' && options.delimiter != Some(b' ') && score * 2 <= width;
-            if !is_prose && score > best.as_ref().map_or(0, |(score, _)| *score) {
+            // Below the first line, a name among numbers is a value that happens to look like one.
+            let is_record = start != first
+                && score * 2 <= width
+                && candidate.dialect.header.iter().any(|it| it.parse::<f64>().is_ok());
+            if !is_prose && !(is_record && score < 2) && score > best.as_ref().map_or(0, |(score, _)| *score) {
                 best = Some((score, candidate));
             }
         }
-        if best.as_ref().is_some_and(|(score, _)| *score >= names.len()) {
+        if best.as_ref().is_some_and(|(score, best)| *score >= names.len() || heads_a_table(head, best, *score)) {
             break;
         }
     }
@@ -66,11 +70,11 @@ pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> 
             return Err(Error::invalid(NOT_UTF8));
         }
         let line = text::printable(&text::clipped(String::from_utf8_lossy(line).trim_end()));
-        return Err(Error::invalid(format!("no line names any of the contract's columns; the first is `{line}`"))
-            .hint(format!(
-                "expected a header with {}; for a file with none, set `read.columns`",
-                text::listed(&names.spellings, 8)
-            )));
+        let shown = if names.has_sensitive { String::new() } else { format!("; the first is `{line}`") };
+        return Err(Error::invalid(format!("no line names any of the contract's columns{shown}")).hint(format!(
+            "expected a header with {}; for a file with none, set `read.columns`",
+            text::listed(&names.spellings, 8)
+        )));
     };
     // A name that cannot be read would pass for an absent column.
     if dialect.header.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) && !is_text(&head[..next]) {
@@ -84,6 +88,16 @@ pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> 
         }
     }
     Ok(Some((dialect, next)))
+}
+
+/// Whether records may follow the line. If so, no later line is taken for the header: they would be lost as a title.
+fn heads_a_table(head: &[u8], line: &Candidate, known: usize) -> bool {
+    let filled = |line: &Candidate| line.dialect.header.iter().filter(|cell| !cell.is_empty()).count();
+    let (width, Dialect { delimiter, newline, .. }) = (filled(line), &line.dialect);
+    let has_row =
+        read_line(head, line.next, *delimiter as u8, *newline as u8).is_some_and(|next| filled(&next) == width);
+    // Notes above a header are mostly pairs, such as `Site,North`.
+    if known * 2 > width { known > 1 || has_row } else { width > 2 && has_row }
 }
 
 fn read_line(head: &[u8], start: usize, delimiter: u8, newline: u8) -> Option<Candidate> {

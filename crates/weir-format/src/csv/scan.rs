@@ -64,7 +64,7 @@ impl Scanner<'_> {
                 at = past_space(field.range.end + 1);
                 let is_separated = is_aligned && at > field.range.end + 1;
                 fields.push(field);
-                at += usize::from(newline != b'\r' && bytes.get(at) == Some(&b'\r'));
+                at += bytes[at..].iter().take_while(|byte| newline != b'\r' && **byte == b'\r').count();
                 match bytes.get(at) {
                     Some(byte) if *byte == delimiter || *byte == newline => {}
                     None => {}
@@ -79,7 +79,11 @@ impl Scanner<'_> {
                     false => memchr2(delimiter, newline, rest),
                 };
                 let cell = &rest[..length.unwrap_or(rest.len())];
-                let kept = if skips_space { cell.trim_ascii_end() } else { cell.strip_suffix(b"\r").unwrap_or(cell) };
+                let kept = match rest.get(cell.len()) {
+                    _ if skips_space => cell.trim_ascii_end(),
+                    Some(next) if *next == delimiter => cell,
+                    _ => without_returns(cell),
+                };
                 if !(is_aligned && kept.is_empty()) {
                     fields.push(Field { range: at..at + kept.len(), escaped: false });
                 }
@@ -112,6 +116,15 @@ impl Scanner<'_> {
         }
         (self.is_whole || window.len() < self.bytes.len()).then_some(None)
     }
+}
+
+/// A line's last cell. Files that were converted twice end their lines with more than one carriage return.
+#[inline]
+pub(super) fn without_returns(mut cell: &[u8]) -> &[u8] {
+    while let [rest @ .., b'\r'] = cell {
+        cell = rest;
+    }
+    cell
 }
 
 /// Where the last record that is surely complete ends, in bytes that start with a record.

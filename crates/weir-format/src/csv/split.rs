@@ -5,7 +5,7 @@ use std::ops::Range;
 use wide::u8x16;
 
 use super::Dialect;
-use super::scan::{Field, Scanner};
+use super::scan::{Field, Scanner, without_returns};
 use crate::FaultKind;
 use crate::cells::{Cell, Cells, Kind, Undeclared};
 use crate::names::numbered;
@@ -75,7 +75,7 @@ impl<'a> Splitter<'a, '_> {
                 if bytes[at] == delimiter {
                     self.table.cells.push(Cell::unless_empty(cell_start..at));
                 } else if bytes[at] == newline {
-                    let end = at - usize::from(at > cell_start && bytes[at - 1] == b'\r');
+                    let end = cell_start + without_returns(&bytes[cell_start..at]).len();
                     self.table.cells.push(Cell::unless_empty(cell_start..end));
                     self.end_record(line_start..end);
                     line_start = at + 1;
@@ -94,7 +94,7 @@ impl<'a> Splitter<'a, '_> {
         let text = self.table.text;
         let scanner = Scanner { bytes: &text.as_bytes()[..limit], dialect: self.dialect, is_whole: true, comment };
         let Some(record) = scanner.record(start, &mut self.fields) else { return limit };
-        let range = start..record.end - usize::from(text[start..record.end].ends_with('\r'));
+        let range = start..start + without_returns(&text.as_bytes()[start..record.end]).len();
         if let Some(fault) = record.fault {
             self.table.break_record(range, FaultKind::Malformed, fault.to_owned());
             return record.end + 1;

@@ -92,7 +92,13 @@ impl Decoder {
         let cells = self.split(&text, records.as_deref(), dialect.as_deref(), &self.names)?;
         let marks = Marks::new(self.read.decimal, dialect.as_ref().map(|dialect| dialect.delimiter));
         let originals = Originals::Text { bytes: bytes.clone(), records: cells.records.clone(), dialect };
-        self.build(cells, vec![None; self.columns.len()], marks, &chunk.only_columns, originals)
+        let mut decoded = self.build(cells, vec![None; self.columns.len()], marks, &chunk.only_columns, originals)?;
+        if let Some(later_rows) = chunk.later_rows {
+            let later: Vec<_> =
+                decoded.folds.iter().filter(|it| later_rows.binary_search(&it.row).is_ok()).copied().collect();
+            decoded.settle_folds(&later)?;
+        }
+        Ok(decoded)
     }
 
     pub(crate) fn split<'a>(
@@ -182,6 +188,7 @@ impl Decoder {
             deletes,
             nanos: nanos.map(Into::into),
             folds,
+            later_rows: Vec::new(),
             source_rows,
             unpivoted,
             originals,

@@ -7,7 +7,7 @@ use weir_core::{Position, Result};
 use crate::{Holder, Key, KeyMap, Ledger};
 
 /// Older keys go to a temporary file.
-const MOST_KEY_BYTES: usize = 256 << 20;
+const MOST_KEY_BYTES: usize = 224 << 20;
 
 pub(super) struct CheckLedger {
     holders: Holders,

@@ -54,7 +54,7 @@ pub struct Unique {
 pub struct Keyer {
     pub uniques: Vec<Unique>,
     pub mode: Mode,
-    version: Option<usize>,
+    pub(super) version: Option<usize>,
     seeds: Vec<u64>,
 }
 

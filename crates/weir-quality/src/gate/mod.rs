@@ -122,9 +122,12 @@ impl Gate {
         let mut hits = Vec::new();
         for (index, rule) in self.rules.iter().enumerate() {
             let Some(mut hit) = self.apply(rule, &decoded, &faults, referenced)? else { continue };
-            let is_key = rule.info.column.is_some_and(|column| self.object.key.contains(&column));
+            let is_key = rule
+                .info
+                .column
+                .is_some_and(|column| self.object.key.contains(&column) || self.keyer.version == Some(column));
             if let Some(deletes) = decoded.deletes.as_ref().filter(|_| !is_key && !matches!(rule.test, Test::Decodes)) {
-                // A deletion carries only its key.
+                // A deletion carries only its key and version.
                 hit.retain(|row| !deletes.value(row));
             }
             if let Some(filter) = &rule.filter {

@@ -17,8 +17,6 @@ use crate::log::Lane;
 
 const WRITING: &str = "writing a table file";
 const ROW_GROUP_CELLS: usize = 8 << 20;
-/// A query for one device reads whole pages.
-const PAGE_ROWS: usize = 8192;
 
 pub struct FileWriter {
     lane: Lane,
@@ -32,9 +30,7 @@ pub struct FileWriter {
 
 impl FileWriter {
     pub fn new(lane: Lane, schema: SchemaRef) -> Result<Self> {
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_data_page_row_count_limit(PAGE_ROWS);
+        let mut properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
         for field in schema.fields() {
             let column = || ColumnPath::new(vec![field.name().clone()]);
             // These count up by one, which as differences takes next to no room.

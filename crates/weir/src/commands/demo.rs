@@ -68,6 +68,6 @@ The oven runs hotter than its contract allows. Raise `maximum` to 300 in {projec
 
   weir plan {project} && weir apply {project} && weir replay readings
 
-Ctrl-C stops the demo."
+The oven's readings get in; those with other faults stay in quarantine. Ctrl-C stops the demo."
     )
 }

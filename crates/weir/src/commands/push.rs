@@ -76,7 +76,7 @@ impl Push {
             self.push_file(&client, gate, file, files.len() > 1, &mut total).map_err(|error| error.within(&file.name))
         });
         if outcome.is_ok() || total.received() > 0 {
-            self.output.show(&total, || self.summary(&stream.name, &total))?;
+            self.output.show(&total, || self.summary(gate, &total))?;
         }
         outcome?;
         if lacks_reason {
@@ -100,9 +100,10 @@ impl Push {
         let bodies = self.bodies(gate, file, &progress)?;
 
         // With no key to tell records apart, the file itself must say whether it has been here before.
-        let is_known_by_content = gate.keyer.uniques.is_empty() && !self.again;
-        let file_name = file.name.rsplit('/').next().unwrap_or_default();
-        let mut key = if is_known_by_content { xxh3_128(file_name.as_bytes()) } else { uuid::Uuid::new_v4().as_u128() };
+        // A copy of a pipe or a table has a new path each time, and so always counts as new.
+        let path = file.path.canonicalize().ok().filter(|_| gate.keyer.uniques.is_empty() && !self.again);
+        let mut key =
+            path.map_or_else(|| uuid::Uuid::new_v4().as_u128(), |it| xxh3_128(it.as_os_str().as_encoded_bytes()));
         let (sender, receiver) = std::sync::mpsc::sync_channel(1);
         std::thread::spawn(move || bodies.into_iter().try_for_each(|body| sender.send(body)));
         let mut rows_before = 0;
@@ -159,7 +160,8 @@ impl Push {
         }
     }
 
-    fn summary(&self, stream: &str, total: &Receipt) -> Vec<String> {
+    fn summary(&self, gate: &Gate, total: &Receipt) -> Vec<String> {
+        let stream = gate.object.name.as_str();
         let replaced = if total.superseded > 0 {
             format!(" ({} in place of earlier ones)", grouped(total.superseded))
         } else {
@@ -178,9 +180,12 @@ impl Push {
                 .push(format!("Columns that the contract lacks are kept in _extra: {}", listed(&total.undeclared, 20)));
         }
         if total.repeated {
-            lines.push("Records that were pushed before were not stored again; --again stores them.".to_owned());
+            lines.push("What was pushed before was not stored again, and its rejections are those of that push; --again stores it.".to_owned());
         }
         if total.quarantined > 0 && !self.dry_run {
+            if gate.keyer.uniques.is_empty() && total.accepted > 0 {
+                lines.push("The stream has no key, so a corrected copy of the file would store its good rows twice: use `weir replay`.".to_owned());
+            }
             let is_plain = stream.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             let table = if is_plain { stream.to_owned() } else { weir_sql::quote_name(stream) };
             lines.push(format!("See them with: weir sql 'select _row, _reasons, _raw from quarantine.{table}'"));

@@ -50,8 +50,10 @@ impl Retract {
                 Error::invalid("that was a preview, and nothing was withdrawn").hint("add --reason to go ahead");
             return if self.dry_run { Ok(Status::Passed) } else { Err(unfinished) };
         }
+        lines.pop();
         terminal::note(&lines.join("\n"));
-        if !self.yes && preview.retracted > 0 && terminal::confirm("Withdraw them?")? == Some(false) {
+        let question = format!("Withdraw {}?", counted(preview.retracted, "record"));
+        if !self.yes && preview.retracted > 0 && terminal::confirm(&question)? == Some(false) {
             return Err(Error::invalid("nothing was withdrawn"));
         }
         let done = send(false)?;

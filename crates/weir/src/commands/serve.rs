@@ -70,6 +70,7 @@ impl Serve {
 impl ServerOptions {
     /// Serves until told to stop. `on_ready` is given the way in.
     pub fn serve(&self, data: &Path, project: Option<&Path>, on_ready: impl FnOnce(Connection)) -> Result<Status> {
+        refuse_huge_pages();
         self.start_logging();
         // Each connection and each key index is an open file.
         let files = getrlimit(Resource::Nofile);
@@ -151,5 +152,15 @@ fn unless_disk_full<T>(outcome: Result<T>, consequence: &str) -> Result<Option<T
             Ok(None)
         }
         outcome => outcome.map(Some),
+    }
+}
+
+/// The allocator asks for 2 MiB pages. They suit a check, which fills them; in a server each thread's few bytes hold one.
+#[allow(unsafe_code)]
+fn refuse_huge_pages() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: this option takes only numbers, and touches none of the process's memory.
+    unsafe {
+        libc::prctl(libc::PR_SET_THP_DISABLE, 1_u64, 0_u64, 0_u64, 0_u64);
     }
 }

@@ -29,14 +29,16 @@ fn a_check_names_the_row_column_value_and_rule_or_why_it_could_not_run() {
     let ran = project
         .run(&["check", "r.odcs.yaml", "day.csv"])
         .expect(1)
-        .says("value (type)")
-        .says("row 2  value: `\\u{1b}[2J` is not a number");
+        .says("value is not of type number")
+        .says("row 2: `\\u{1b}[2J`");
     assert!(!ran.out.contains('\u{1b}'));
     project.write("other.csv", "x,y\n1,2\n");
     project
         .run(&["check", "r.odcs.yaml", "other.csv"])
         .expect(2)
         .says("other.csv: no line names any of the contract's columns");
+    project.write("s.odcs.yaml", contract("s", "1.0.0", "", &["{name: pin, classification: restricted}"]));
+    assert!(!project.run(&["check", "s.odcs.yaml", "other.csv"]).expect(2).err.contains("x,y"));
     project.write("empty.csv", "");
     project.run(&["check", "r.odcs.yaml", "empty.csv"]).expect(2).says("empty.csv: it is empty");
     project.write("cut.parquet", "PAR1 and no more");

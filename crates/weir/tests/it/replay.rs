@@ -60,11 +60,51 @@ fn a_replayed_record_never_passes_a_newer_one() {
     project
         .push("stock", &[level("a", 50), level("a", 1), level("b", 1), level("b", 50), level("c", 1), level("c", 50)]);
     project.push("stock", &[json!({"id": "c", "_op": "delete"})]);
+    // The last word on `d` is a duplicate, which is newer all the same.
+    project.push("stock", &[level("d", 1), level("d", 1), level("d", 50)]);
+    assert_eq!(counts(&project.push("stock", &[level("d", 1)])), [0, 0, 1]);
     project.stop();
     project.start();
     project.apply(&stock("1.1.0", 99)).expect(0);
-    project.run(&["replay", "stock"]).expect(0).says("1 released, 2 older than what is stored");
-    assert_eq!(project.sql("select id, level from stock order by id"), json!([["a", 1], ["b", 50]]));
+    project.run(&["replay", "stock"]).expect(0).says("1 released, 3 older than what is stored");
+    assert_eq!(project.sql("select id, level from stock order by id"), json!([["a", 1], ["b", 50], ["d", 1]]));
+}
+
+#[test]
+fn equal_rejected_rows_of_a_stream_with_no_key_are_each_kept() {
+    let events = |version, most| {
+        contract(
+            "events",
+            version,
+            "",
+            &[&format!("{{name: n, logicalType: integer, logicalTypeOptions: {{maximum: {most}}}}}")],
+        )
+    };
+    let project = Project::serving(&[&events("1.0.0", 1)]);
+    for _ in 0..2 {
+        assert_eq!(counts(&project.push("events", &[json!({"n": 5}), json!({"n": 5})])), [0, 2, 0]);
+    }
+    project.apply(&events("1.1.0", 9)).expect(0);
+    project.run(&["replay", "events"]).expect(0).says("2 released");
+}
+
+#[test]
+fn a_repeated_hour_survives_a_second_push_and_a_replay() {
+    let local = |version, most| {
+        readings(version, most)
+            .replace("timestamp,", "timestamp, logicalTypeOptions: {defaultTimezone: Europe/Berlin},")
+    };
+    let project = Project::serving(&[&local("1.0.0", 100)]);
+    let night = [("01:30", 1), ("02:00", 1), ("02:30", 1), ("02:00", 500), ("02:30", 1)];
+    let night = night.map(|(clock, value)| json!({"device": "a", "at": format!("2026-10-25 {clock}"), "value": value}));
+    assert_eq!(counts(&project.push("readings", &night[..3])), [3, 0, 0]);
+    assert_eq!(counts(&project.push("readings", &night)), [1, 1, 3]);
+    project.apply(&local("1.1.0", 999)).expect(0);
+    project.run(&["replay", "readings"]).expect(0).says("1 released");
+    assert_eq!(
+        project.sql("select a.at, b.at from readings a join readings b on a.value = 500 and b.at > a.at"),
+        json!([["2026-10-25T01:00:00Z", "2026-10-25T01:30:00Z"]])
+    );
 }
 
 #[test]

@@ -50,6 +50,8 @@ fn a_version_column_decides_what_is_newest_even_after_a_delete() {
         device("b", "ghost", 6),
     ];
     assert_eq!(counts(&project.push("devices", &changes)), [4, 0, 0]);
+    let unversioned = [json!({"id": "a", "tag": "x"}), json!({"id": "a", "_op": "delete"})];
+    assert_eq!(counts(&project.push("devices", &unversioned)), [0, 2, 0]);
     project.across_restarts(|project| {
         assert_eq!(project.sql("select id, tag from devices"), json!([["a", "new"]]));
         assert_eq!(
