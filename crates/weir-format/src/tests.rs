@@ -60,9 +60,13 @@ fn files_as_people_save_them_read_like_the_clean_one() {
 #[test]
 fn records_above_a_later_and_fuller_header_are_not_taken_for_a_title() {
     let object = object("{name: id}, {name: v, logicalType: number}, {name: w, logicalType: number}", "");
-    for (file, rows) in
-        [("id,v\na,1\nb,2\nid,v,w\nc,3,4\n", 4), ("id\na\nid,v\nb,1\n", 3), ("V,North\nBy,me\nid,v,w\nc,3,4\n", 1)]
-    {
+    for (file, rows) in [
+        ("id,v\na,1\nb,2\nid,v,w\nc,3,4\n", 4),
+        ("id\na\nid,v\nb,1\n", 3),
+        ("id\n\n;v;w\n", 1),
+        ("V,North\nBy,me\nid,v,w\nc,3,4\n", 1),
+        ("V,North,March\n\nid,v,w\nc,3,4\n", 1),
+    ] {
         assert_eq!(read(&object, Format::Csv, file).len(), rows, "{file}");
     }
     let file = Input::Memory("Device,Reading\nx,1\nid,2\ny,3\n".into());

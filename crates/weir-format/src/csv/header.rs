@@ -47,7 +47,7 @@ pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> 
                 best = Some((score, candidate));
             }
         }
-        if best.as_ref().is_some_and(|(score, best)| *score >= names.len() || heads_a_table(head, best, *score)) {
+        if best.as_ref().is_some_and(|(score, best)| *score >= names.len() || heads_a_table(head, best, names)) {
             break;
         }
     }
@@ -91,11 +91,14 @@ pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> 
 }
 
 /// Whether records may follow the line. If so, no later line is taken for the header: they would be lost as a title.
-fn heads_a_table(head: &[u8], line: &Candidate, known: usize) -> bool {
+fn heads_a_table(head: &[u8], line: &Candidate, names: &Names) -> bool {
+    let known = names.count_known(&line.dialect.header);
     let filled = |line: &Candidate| line.dialect.header.iter().filter(|cell| !cell.is_empty()).count();
     let (width, Dialect { delimiter, newline, .. }) = (filled(line), &line.dialect);
-    let has_row =
-        read_line(head, line.next, *delimiter as u8, *newline as u8).is_some_and(|next| filled(&next) == width);
+    let gap = head[line.next..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
+    // After an empty line comes either the first record, or the header that this line is the title of.
+    let has_row = read_line(head, line.next + gap, *delimiter as u8, *newline as u8)
+        .is_some_and(|next| filled(&next) == width && (gap == 0 || names.count_known(&next.dialect.header) <= known));
     // Notes above a header are mostly pairs, such as `Site,North`.
     if known * 2 > width { known > 1 || has_row } else { width > 2 && has_row }
 }
