@@ -58,9 +58,8 @@ def run(settings: Settings) -> None:
             push.send(server, itertools.islice(push.day_after_day(bodies), DAYS * len(bodies)))
         files = deltalake.DeltaTable(project / ".weir/tables/default/readings").file_uris()
         peer = duckdb.connect()
-        peer.sql(
-            f"set timezone = 'UTC'; set parquet_metadata_cache = true; create view readings as from read_parquet({files})"
-        )
+        peer.sql("set timezone = 'UTC'; set parquet_metadata_cache = true")
+        peer.sql(f"create view readings as from read_parquet({files})")
 
         with servers.weir(project) as server:
             time.sleep(3)

@@ -41,9 +41,10 @@ pub(crate) fn find_header(head: &[u8], names: &Names, options: &ReadOptions) -> 
             let is_prose = candidate.dialect.delimiter == ' ' && options.delimiter != Some(b' ') && score * 2 <= width;
             // Below the first line, a name among numbers is a value that happens to look like one.
             let is_record = start != first
+                && score < 2
                 && score * 2 <= width
                 && candidate.dialect.header.iter().any(|it| it.parse::<f64>().is_ok());
-            if !is_prose && !(is_record && score < 2) && score > best.as_ref().map_or(0, |(score, _)| *score) {
+            if !is_prose && !is_record && score > best.as_ref().map_or(0, |(score, _)| *score) {
                 best = Some((score, candidate));
             }
         }
