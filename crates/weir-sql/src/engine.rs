@@ -82,7 +82,12 @@ impl SqlEngine {
         Box::pin(async move { self.plan(sql, tables).await.map(drop) })
     }
 
-    async fn plan(&self, sql: &str, tables: &dyn Tables) -> Result<DataFrame> {
+    /// The query as it was written, before any optimisation.
+    pub fn plan<'a>(&'a self, sql: &'a str, tables: &'a dyn Tables) -> BoxFuture<'a, Result<DataFrame>> {
+        Box::pin(self.parse_and_plan(sql, tables))
+    }
+
+    async fn parse_and_plan(&self, sql: &str, tables: &dyn Tables) -> Result<DataFrame> {
         let mut statement = statement::query(sql)?;
         let known = tables.names();
         let (catalog, mut respeller) = (MemoryCatalogProvider::new(), Respeller::default());

@@ -89,10 +89,11 @@ impl Snapshot {
             folds: stored
                 .folds
                 .iter()
-                .chain(headers.flat_map(|header| &header.folds))
+                .chain(headers.clone().flat_map(|header| &header.folds))
                 .map(|(series, time)| (*series, *time))
                 .collect(),
             undeclared: self.undeclared(),
+            marks: stored.marks.clone().into_iter().chain(headers.flat_map(|header| header.marks.clone())).collect(),
             lanes: Default::default(),
         }
     }

@@ -7,6 +7,7 @@ mod backup;
 mod cluster;
 mod columns;
 mod confirm;
+pub mod consumer;
 mod flush;
 mod gather;
 mod index;
@@ -26,12 +27,14 @@ mod simulation;
 mod snapshot;
 mod stream;
 mod streams;
+mod stride;
 mod tail;
 mod tidy;
 mod transaction;
 mod trial;
 mod upkeep;
 mod view;
+mod write;
 
 pub use push::Push;
 pub use read::Cursor;
@@ -41,8 +44,10 @@ pub use retract::{Retract, Retracted};
 pub use snapshot::Snapshot;
 pub use stream::{Definition, Stream};
 pub use streams::{StreamOptions, Streams};
+pub use stride::Stride;
 pub use trial::Trial;
 pub use view::{View, query_engine};
+pub use write::{BACKFILL, Failure, Write};
 
 /// Lets other tasks move to another thread while this one computes. A small job is quicker than the move.
 fn compute<T>(is_large: bool, job: impl FnOnce() -> T) -> T {

@@ -204,10 +204,10 @@ impl Transaction<'_> {
 }
 
 /// A batch whose keys have been settled.
-struct Taken {
-    judged: Judged,
-    outcomes: Vec<Outcome>,
-    first_arrival: i64,
+pub(crate) struct Taken {
+    pub judged: Judged,
+    pub outcomes: Vec<Outcome>,
+    pub first_arrival: i64,
 }
 
 fn is_refused(outcome: &Outcome) -> bool {
@@ -216,7 +216,7 @@ fn is_refused(outcome: &Outcome) -> bool {
 
 impl Taken {
     /// Counts one request's rows, and gives those that go to quarantine.
-    fn account(
+    pub fn account(
         &self,
         gate: &Gate,
         rows: Range<usize>,

@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use weir_core::{Error, Position, Result};
-use weir_store::log::Lane;
+use weir_store::log::{Lane, Part};
 use weir_store::table::{DataFile, read_file};
 
 use crate::Snapshot;
@@ -19,6 +19,20 @@ use crate::columns::{OP, keep, positions, repeated};
 pub struct Cursor(pub(crate) Vec<u64>);
 
 impl Cursor {
+    /// The start of the stream that this is a place in.
+    pub fn start(&self) -> Self {
+        Self(vec![0; self.0.len()])
+    }
+
+    pub fn has_passed(&self, position: Position) -> bool {
+        position.offset() < self.0[usize::from(position.partition())]
+    }
+
+    /// How many changes lie between here and a later place.
+    pub fn distance_to(&self, later: &Self) -> u64 {
+        self.0.iter().zip(&later.0).map(|(from, to)| to.saturating_sub(*from)).sum()
+    }
+
     pub fn pass(&mut self, position: Position) {
         self.0[usize::from(position.partition())] = position.offset() + 1;
     }
@@ -37,7 +51,7 @@ impl Cursor {
         Ok(cursor)
     }
 
-    fn wants(&self, offsets: &[Range<u64>]) -> bool {
+    pub(crate) fn wants(&self, offsets: &[Range<u64>]) -> bool {
         offsets.iter().zip(&self.0).any(|(offsets, from)| offsets.end > *from)
     }
 }
@@ -76,21 +90,33 @@ impl Snapshot {
 
     /// A lane's rows from `from` on, with every column.
     pub(crate) fn read(&self, lane: Lane, from: &Cursor) -> BoxStream<'static, Result<RecordBatch>> {
-        let files: Vec<_> =
-            self.stretches(lane).iter().filter(|it| from.wants(&it.offsets)).map(|it| it.history.clone()).collect();
-        let recent: Vec<_> =
-            self.parts(lane).filter(|part| from.wants(&part.offsets)).map(|part| part.rows.clone()).collect();
-        let (snapshot, shape, from) = (Snapshot { tail: Vec::new(), ..self.clone() }, self.shape.clone(), from.clone());
+        let (files, recent) = self.holding(lane, |offsets| from.wants(offsets));
+        let snapshot = Snapshot { tail: Vec::new(), flushed: Vec::new(), ..self.clone() };
+        let (shape, from) = (self.shape.clone(), from.clone());
         let open = move |file: DataFile| {
             let snapshot = snapshot.clone();
             async move { snapshot.open(lane, &file).await.map(stream::iter) }
         };
-        let is_wanted = move |position: Position| position.offset() >= from.0[usize::from(position.partition())];
+        let is_wanted = move |position| !from.has_passed(position);
         (stream::iter(files).then(open).try_flatten())
             .chain(stream::iter(recent).map(move |rows| shape.filled(lane, &rows)))
             .map(move |batch| batch.and_then(|batch| keep(&batch, positions(&batch).into_iter().map(&is_wanted))))
             .try_filter(|batch| std::future::ready(batch.num_rows() > 0))
             .boxed()
+    }
+
+    /// The files, and then the batches in memory, that have the wanted offsets. No row is in both.
+    pub(crate) fn holding(
+        &self,
+        lane: Lane,
+        is_wanted: impl Fn(&[Range<u64>]) -> bool,
+    ) -> (Vec<DataFile>, Vec<RecordBatch>) {
+        let flushed = || self.flushed.iter().flat_map(|entry| entry.parts(lane));
+        let before_flushed = |first: &Part| first.offsets.iter().map(|it| 0..it.start).collect::<Vec<_>>();
+        let needs_files = flushed().next().is_none_or(|first| is_wanted(&before_flushed(first)));
+        let files = self.stretches(lane).iter().filter(|it| needs_files && is_wanted(&it.offsets));
+        let parts = flushed().filter(|_| !needs_files).chain(self.parts(lane)).filter(|part| is_wanted(&part.offsets));
+        (files.map(|it| it.history.clone()).collect(), parts.map(|part| part.rows.clone()).collect())
     }
 
     /// The rows of the lane's current view, oldest first, with every column.

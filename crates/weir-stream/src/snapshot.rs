@@ -18,6 +18,8 @@ pub struct Snapshot {
     pub(crate) shape: Arc<Shape>,
     pub(crate) manifest: Arc<Manifest>,
     pub(crate) tail: Vec<Arc<Entry>>,
+    /// The last commits that the files hold, if they are still in memory.
+    pub(crate) flushed: Vec<Arc<Entry>>,
 }
 
 impl Snapshot {
@@ -65,6 +67,12 @@ impl Snapshot {
     pub fn undeclared(&self) -> std::collections::BTreeSet<String> {
         let recent = self.tail.iter().flat_map(|entry| &entry.commit.header.undeclared);
         self.manifest.undeclared.iter().chain(recent).cloned().collect()
+    }
+
+    /// What the consumer of this name last committed to the stream.
+    pub fn mark(&self, consumer: &str) -> Option<&str> {
+        let recent = self.tail.iter().rev().map(|entry| &entry.commit.header.marks);
+        recent.chain([&self.manifest.marks]).find_map(|marks| marks.get(consumer)).map(String::as_str)
     }
 
     fn alive(&self, lane: Lane) -> u64 {

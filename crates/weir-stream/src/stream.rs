@@ -90,6 +90,7 @@ impl State {
             table: table.clone(),
             shape: self.shape.clone(),
             manifest: self.manifest.clone(),
+            flushed: self.tail.flushed.iter().cloned().collect(),
             tail: self.tail.entries.iter().take_while(|entry| entry.lsn <= through).cloned().collect(),
         }
     }
@@ -155,6 +156,7 @@ impl Stream {
             let mut state = self.state.lock();
             state.definition = definition;
             if let Some(manifest) = changed {
+                state.tail.flushed.clear();
                 (state.shape, state.manifest) = (Arc::new(Shape::new(manifest.layout.clone())), Arc::new(manifest));
             }
         }
@@ -197,6 +199,7 @@ impl Stream {
     /// Returns a snapshot once the stream has a durable change at or past `cursor`. `None` if it is deleted.
     pub async fn wait_past(&self, cursor: &Cursor) -> Result<Option<Snapshot>> {
         let mut appended = self.appended.subscribe();
+        self.state.lock().tail.is_followed = true;
         loop {
             let lsn = *appended.borrow_and_update();
             self.shared.log.wait(lsn).await?;

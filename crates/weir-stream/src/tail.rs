@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::concat_batches;
@@ -17,6 +17,9 @@ const SMALL_ROWS: usize = 256;
 const MERGE_AFTER: usize = 256;
 /// What a commit with no rows is reckoned to take.
 const ENTRY_BYTES: usize = 512;
+/// Longer than any consumer that keeps up waits between its steps.
+const KEEP_FLUSHED: Duration = Duration::from_secs(3);
+const MOST_FLUSHED_BYTES: usize = 32 << 20;
 
 /// One commit, or several small ones in a row.
 #[derive(Debug)]
@@ -28,13 +31,15 @@ pub(crate) struct Entry {
     pub ended: [Vec<Position>; 3],
     pub bytes: usize,
     pub since: Instant,
+    until: Instant,
 }
 
 impl Entry {
     pub fn new(lsn: Lsn, commit: Commit) -> Self {
         let ended = Lane::ALL.map(|lane| parts(&commit, lane).flat_map(|part| ended_by(&part.rows)).collect());
         let bytes = ENTRY_BYTES + commit.parts.iter().map(|part| part.rows.get_array_memory_size()).sum::<usize>();
-        Self { first_lsn: lsn, lsn, commit, ended, bytes, since: Instant::now() }
+        let now = Instant::now();
+        Self { first_lsn: lsn, lsn, commit, ended, bytes, since: now, until: now }
     }
 
     pub fn parts(&self, lane: Lane) -> impl Iterator<Item = &Part> {
@@ -57,6 +62,9 @@ pub(crate) struct Tail {
     pub bytes: usize,
     /// Entries up to here are being written to files, and must stay as they are.
     pub frozen: Lsn,
+    /// The entries just before `entries`. Without them, a consumer would read a whole file for its last few rows.
+    pub flushed: VecDeque<Arc<Entry>>,
+    pub is_followed: bool,
     added_since_merge: usize,
 }
 
@@ -76,7 +84,19 @@ impl Tail {
     pub fn drop_through(&mut self, lsn: Lsn) {
         while let Some(entry) = self.entries.pop_front_if(|entry| entry.lsn <= lsn) {
             self.bytes -= entry.bytes;
+            self.flushed.push_back(entry);
         }
+        self.forget_flushed();
+    }
+
+    pub fn forget_flushed(&mut self) {
+        let mut bytes = 0;
+        let is_kept = |entry: &&Arc<Entry>| {
+            bytes += entry.bytes;
+            self.is_followed && bytes <= MOST_FLUSHED_BYTES && entry.until.elapsed() < KEEP_FLUSHED
+        };
+        let kept = self.flushed.iter().rev().take_while(is_kept).count();
+        self.flushed.drain(..self.flushed.len() - kept);
     }
 
     /// Only durable commits are merged, since a reader takes an entry whole.
@@ -92,7 +112,9 @@ impl Tail {
             header: CommitHeader { stream: small[0].commit.header.stream, ..Default::default() },
             parts: vec![],
         };
-        for CommitHeader { counts, arrival, folds, undeclared, .. } in small.iter().map(|entry| &entry.commit.header) {
+        let headers = small.iter().map(|entry| &entry.commit.header);
+        for CommitHeader { counts, arrival, folds, undeclared, marks, .. } in headers {
+            commit.header.marks.extend(marks.clone());
             commit.header.counts += *counts;
             commit.header.arrival = *arrival;
             commit.header.folds.extend(folds);

@@ -50,6 +50,10 @@ impl Transaction<'_> {
         &mut self.commit.header.counts
     }
 
+    pub fn mark(&mut self, consumer: String, mark: String) {
+        self.commit.header.marks.insert(consumer, mark);
+    }
+
     pub fn index(&mut self, lane: Lane) -> &mut Index {
         &mut self.writer.indexes[lane as usize]
     }
@@ -191,6 +195,7 @@ impl Transaction<'_> {
         self.writer.indexes.iter_mut().for_each(Index::roll_back);
         let header = &mut self.commit.header;
         (header.counts, header.folds, header.undeclared) = (Counts::default(), Folds::new(), Vec::new());
+        header.marks.clear();
         self.commit.parts.clear();
     }
 
@@ -204,7 +209,7 @@ impl Transaction<'_> {
         let (stream, commit) = (self.stream, std::mem::take(&mut self.commit));
         let header = commit.header.clone();
         let is_large = commit.parts.iter().any(|part| part.rows.num_rows() > 512);
-        let lsn = match commit.parts.is_empty() && header.counts == Counts::default() {
+        let lsn = match commit.parts.is_empty() && header.counts == Counts::default() && header.marks.is_empty() {
             true => *stream.appended.borrow(),
             false => crate::compute(is_large, || stream.append(commit))?,
         };

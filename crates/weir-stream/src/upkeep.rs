@@ -37,6 +37,7 @@ impl Streams {
     pub async fn flush(&self, everything: bool) -> Result<()> {
         let options = &self.shared.options;
         let tail_of = |stream: Arc<Stream>| {
+            stream.state.lock().tail.forget_flushed();
             let (bytes, age) = {
                 Some(&stream.state.lock().tail).and_then(|it| Some((it.bytes, it.entries.front()?.since.elapsed())))
             }?;

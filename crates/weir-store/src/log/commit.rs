@@ -62,6 +62,9 @@ pub struct CommitHeader {
     /// Columns that the records have and the contract lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undeclared: Vec<String>,
+    /// How far the consumers that wrote these rows have come, by their names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub marks: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -22,6 +22,7 @@ pub struct Manifest {
     pub arrival: i64,
     pub folds: BTreeMap<u64, i64>,
     pub undeclared: BTreeSet<String>,
+    pub marks: BTreeMap<String, String>,
     /// In the order of `Lane::ALL`.
     pub lanes: [LaneState; 3],
 }

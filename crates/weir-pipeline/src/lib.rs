@@ -1,0 +1,7 @@
+//! Planning and running pipelines.
+
+mod schedule;
+mod spec;
+
+pub use schedule::Schedule;
+pub use spec::{Input, Output, Span, Spec};

@@ -1,0 +1,1 @@
+//! What leaves Weir: alerts, deliveries and lookups.
