@@ -1,9 +1,10 @@
 //! A pipeline as its file declares it.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize};
+pub use weir_sink::Span;
+use weir_sink::{Alert, Lookup};
 
 use crate::schedule::Schedule;
 
@@ -20,6 +21,9 @@ pub struct Spec {
     /// With none, the pipeline only alerts on, or delivers, the stream that `output` names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sql: Option<String>,
+    /// In place of `sql`: the output is what an HTTP service answers for each key of a stream.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lookup: Option<Lookup>,
     /// By the name that the SQL uses. A stream that is read as it is needs no entry.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inputs: BTreeMap<String, Input>,
@@ -61,11 +65,12 @@ pub struct Output {
     /// A window whose end has come is final once nothing has revised it for this long.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quiet: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alert: Option<Alert>,
+    /// The connectors that get every change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sinks: Vec<String>,
 }
-
-/// A length of time, written as `90s` or `10m`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Span(pub Duration);
 
 impl Spec {
     pub fn stream(&self) -> &str {
@@ -80,17 +85,5 @@ impl Spec {
 impl Input {
     pub fn is_selection(&self) -> bool {
         self.stage.is_some() || self.pattern.is_some()
-    }
-}
-
-impl Serialize for Span {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&humantime::format_duration(self.0))
-    }
-}
-
-impl<'de> Deserialize<'de> for Span {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        humantime::parse_duration(&String::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
     }
 }

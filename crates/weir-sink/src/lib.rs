@@ -1,1 +1,5 @@
 //! What leaves Weir: alerts, deliveries and lookups.
+
+mod spec;
+
+pub use spec::{Alert, Field, FieldType, Lookup, Span};
