@@ -23,7 +23,7 @@ use futures::future::BoxFuture;
 use weir_core::{Error, ErrorKind, Result, text};
 
 use crate::names::{Respeller, spelling};
-use crate::{Rows, TableProvider, memory, sql_error, statement};
+use crate::{Rows, TableProvider, asof, dialect, memory, optimizer, sql_error, statement, time};
 
 const CATALOG: &str = "weir";
 const PLAIN_SCHEMA: &str = "public";
@@ -89,6 +89,7 @@ impl SqlEngine {
 
     async fn parse_and_plan(&self, sql: &str, tables: &dyn Tables) -> Result<DataFrame> {
         let mut statement = statement::query(sql)?;
+        dialect::before_planning(&mut statement)?;
         let known = tables.names();
         let (catalog, mut respeller) = (MemoryCatalogProvider::new(), Respeller::default());
         for name in find_tables(&mut statement, &known) {
@@ -113,7 +114,7 @@ impl SqlEngine {
         let plan = plan.map_err(|error| with_table_hint(sql_error(error), &known))?;
         let reading_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         reading_only.verify_plan(&plan).map_err(|_| statement::not_a_query())?;
-        Ok(DataFrame::new(state, plan))
+        Ok(DataFrame::new(state, dialect::after_planning(plan)?))
     }
 }
 
@@ -126,7 +127,8 @@ pub(crate) fn session_builder(runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {
     if let MemoryLimit::Finite(bytes) = runtime.memory_pool.memory_limit() {
         config = config.with_target_partitions(memory::partitions_within(bytes));
     }
-    SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features()
+    let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
+    asof::with_joins(time::with_functions(builder)).with_optimizer_rules(optimizer::rules())
 }
 
 /// The known tables that the statement names, whose names it now spells exactly.

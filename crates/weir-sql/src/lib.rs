@@ -1,17 +1,22 @@
 //! DataFusion sessions, and what a query may touch: the tables that it is given, and nothing else.
 
+mod asof;
 mod condition;
+mod dialect;
 mod engine;
 mod memory;
 mod names;
+mod optimizer;
 mod statement;
 mod streamed;
 #[cfg(test)]
 mod tests;
+pub mod time;
 
 use datafusion::error::DataFusionError;
 use weir_core::{Error, ErrorKind};
 
+pub use asof::AsOfJoin;
 pub use condition::Condition;
 pub use datafusion::catalog::TableProvider;
 pub use datafusion::execution::SendableRecordBatchStream as Rows;

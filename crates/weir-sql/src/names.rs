@@ -10,6 +10,8 @@ use std::ops::ControlFlow;
 use arrow::datatypes::{DataType, Fields};
 use datafusion::sql::sqlparser::ast::*;
 
+use crate::time::{IS_FILLED, gap_fill_input};
+
 /// The one of `known` that `name` stands for.
 pub(crate) fn spelling<'a>(name: &Ident, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let lowered = name.value.to_lowercase();
@@ -73,6 +75,9 @@ impl Respeller {
         let mut names = Vec::new();
         for relation in relations {
             let (columns, alias) = match relation {
+                TableFactor::Table { alias, .. } if let Some(input) = gap_fill_input(relation) => {
+                    ([self.outputs(&input.body), vec![IS_FILLED.to_owned()]].concat(), alias)
+                }
                 TableFactor::Table { name, alias, .. } => {
                     let name = name.0.last().and_then(ObjectNamePart::as_ident).map(|name| name.value.to_lowercase());
                     (name.and_then(|name| self.columns.get(&name).cloned()).unwrap_or_default(), alias)
