@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import check, push, single, stored
+from . import check, pipelines, push, rollup, single, stored
 from .measure import Settings
 
 PARTS = {
@@ -12,6 +12,9 @@ PARTS = {
     "push-shapes": push.run_shapes,
     "single": single.run,
     "stored": stored.run,
+    "rollup": rollup.run,
+    "pipeline-latency": pipelines.run_latency,
+    "pipeline-cost": pipelines.run_cost,
     "sustained": push.run_sustained,
 }
 

@@ -27,20 +27,25 @@ class Timed:
     output: str
 
 
-def time_process(command: Sequence[str], runs: int, statuses: Sequence[int] = (0,)) -> Timed:
-    """The median time of a command, after one run that fills the page cache and measures its memory."""
+def run_once(command: Sequence[str], statuses: Sequence[int] = (0,)) -> tuple[str, float]:
+    """What a command prints, and its peak memory in MB."""
     # A child of this process would inherit its peak memory, so GNU time starts the command.
     with tempfile.NamedTemporaryFile("r") as usage:
         first = subprocess.run(["time", "-qf", "%M", "-o", usage.name, *command], capture_output=True, text=True)
         if first.returncode not in statuses:
             raise RuntimeError(f"{command[0]} failed: {first.stderr}")
-        peak_mb = int(usage.read()) * 1024 / 1e6
+        return first.stdout, int(usage.read()) * 1024 / 1e6
+
+
+def time_process(command: Sequence[str], runs: int, statuses: Sequence[int] = (0,)) -> Timed:
+    """The median time of a command, after one run that fills the page cache and measures its memory."""
+    output, peak_mb = run_once(command, statuses)
     times = []
     for _ in range(runs):
         start = time.perf_counter()
         subprocess.run(command, capture_output=True)
         times.append(time.perf_counter() - start)
-    return Timed(statistics.median(times), peak_mb, first.stdout)
+    return Timed(statistics.median(times), peak_mb, output)
 
 
 def agree(work: str, ours: object, theirs: object) -> None:
