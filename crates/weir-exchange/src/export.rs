@@ -14,6 +14,7 @@ mod tests;
 use weir_contract::{Contract, Object, Property};
 use weir_core::{Error, Result, text};
 
+pub use self::postgres::postgres_type;
 use crate::ExportFormat;
 use crate::constraints::add_rule;
 use crate::notes::Notes;

@@ -7,6 +7,6 @@ mod import;
 mod notes;
 mod sql;
 
-pub use export::{Exported, export};
+pub use export::{Exported, export, postgres_type};
 pub use format::{ExportFormat, ImportFormat};
 pub use import::{Imported, import};

@@ -1,5 +1,23 @@
 //! What leaves Weir: alerts, deliveries and lookups.
+//!
+//! A [`Watcher`] turns a stream's changes into episodes in `system.alerts`. A [`Courier`] takes those, or a stream's
+//! changes, to one connector, and records how it went in `system.deliveries`. A [`Fetcher`] fills a lookup's stream.
+//! Each reaches the network, files and secrets only through a [`Permit`].
 
+mod alert;
+mod connector;
+mod delivery;
+mod follower;
+mod grants;
+mod http;
+mod lookup;
+mod outlet;
+mod records;
 mod spec;
 
+pub use alert::{Watch, Watcher, alerts_contract, check_alert};
+pub use connector::{Connector, Use};
+pub use delivery::{Courier, Route, Tally, deliveries_contract};
+pub use grants::{AddressRule, ForTenant, Grants, Permit, SecretSource};
+pub use lookup::{Failing, Fetch, Fetcher, lookup_contract};
 pub use spec::{Alert, Field, FieldType, Lookup, Span};

@@ -113,6 +113,11 @@ fn column(property: &mut Property, name: &str, path: &str, notes: &mut Notes) ->
     }
 }
 
+/// The type of a column that takes every value of a contract's type.
+pub fn postgres_type(data_type: &Type) -> String {
+    column_type(&mut Property::new("", data_type.clone()), "", &mut Notes::default())
+}
+
 fn column_type(property: &mut Property, path: &str, notes: &mut Notes) -> String {
     let limits = &mut property.limits;
     let is_plain_text = limits.pattern.is_none() && limits.min_size.is_none() && limits.max_size.is_none();

@@ -1,0 +1,120 @@
+//! A connector as its file declares it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use weir_core::{Error, Result};
+
+use crate::grants::Vault;
+use crate::outlet::{Outlet, mail, parquet, postgres, push, webhook};
+use crate::{Permit, Span, lookup};
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "Written")]
+pub struct Connector {
+    pub name: String,
+    pub description: Option<String>,
+    pub type_name: String,
+    pub(crate) settings: Settings,
+    /// For one request, one message or one batch.
+    pub(crate) timeout: Duration,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    name: String,
+    description: Option<String>,
+    #[serde(rename = "type")]
+    type_name: String,
+    settings: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Settings {
+    Webhook(webhook::Settings),
+    Mail(mail::Settings),
+    Slack(push::ChatSettings),
+    Teams(push::ChatSettings),
+    Ntfy(push::NtfySettings),
+    Parquet(parquet::Settings),
+    Postgres(postgres::Settings),
+    Http(lookup::Settings),
+}
+
+/// What a pipeline wants a connector for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Use {
+    Alerts,
+    Sink,
+    Lookup,
+}
+
+impl TryFrom<Written> for Connector {
+    type Error = String;
+
+    fn try_from(Written { name, description, type_name, mut settings }: Written) -> Result<Self, String> {
+        let timeout = settings.remove("timeout").map(serde_json::from_value::<Span>).transpose();
+        let timeout = timeout.map_err(|error| format!("timeout: {error}"))?;
+        let settings = serde_json::from_value(serde_json::json!({&type_name: settings})).map_err(|error| {
+            error.to_string().replace("unknown field", "unknown setting").replace("variant", "choice")
+        })?;
+        let is_export = matches!(settings, Settings::Parquet(_) | Settings::Postgres(_));
+        let timeout = timeout.map_or(Duration::from_secs(if is_export { 60 } else { 15 }), |Span(timeout)| timeout);
+        match timeout.is_zero() || timeout.as_secs() > 3600 {
+            true => Err("timeout: it must be above zero, and an hour at most".to_owned()),
+            false => Ok(Self { name, description, type_name, settings, timeout }),
+        }
+    }
+}
+
+impl Connector {
+    /// Refuses settings that cannot work, and whatever is not granted. Nothing is called.
+    pub fn check(&self, permit: &Permit) -> Result<()> {
+        match &self.settings {
+            Settings::Http(_) => lookup::Service::open(self, permit).map(drop),
+            _ => self.open(permit).map(drop),
+        }
+    }
+
+    pub fn check_use(&self, wanted: Use) -> Result<()> {
+        let (fits, needed) = match (wanted, &self.settings) {
+            (Use::Lookup, settings) => (matches!(settings, Settings::Http(_)), "a lookup needs one of type http"),
+            (_, Settings::Http(_)) => (false, "it only serves lookups; to send to a URL, use the type webhook"),
+            (Use::Alerts, _) => (self.destination().is_none(), "alerts go to webhook, mail, slack, teams or ntfy"),
+            (Use::Sink, _) => (true, ""),
+        };
+        let message = || format!("the connector `{}` is of type {}", self.name, self.type_name);
+        fits.then_some(()).ok_or_else(|| Error::invalid(message()).hint(needed))
+    }
+
+    /// Where an export keeps its copy. A copy in another place starts from the beginning.
+    pub(crate) fn destination(&self) -> Option<String> {
+        match &self.settings {
+            Settings::Parquet(settings) => Some(settings.destination()),
+            Settings::Postgres(settings) => Some(settings.destination()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn takes_backfill(&self) -> bool {
+        self.destination().is_some() || matches!(&self.settings, Settings::Webhook(settings) if settings.backfill)
+    }
+
+    pub(crate) fn open(&self, permit: &Permit) -> Result<(Box<dyn Outlet>, Vault)> {
+        let mut vault = Vault::new(permit);
+        let outlet = match &self.settings {
+            Settings::Webhook(settings) => settings.open(&mut vault),
+            Settings::Mail(settings) => settings.open(&mut vault),
+            Settings::Slack(settings) => settings.open(push::Service::Slack, &mut vault),
+            Settings::Teams(settings) => settings.open(push::Service::Teams, &mut vault),
+            Settings::Ntfy(settings) => settings.open(&mut vault),
+            Settings::Parquet(settings) => settings.open(permit),
+            Settings::Postgres(settings) => settings.open(&mut vault),
+            Settings::Http(_) => Err(Error::invalid("a connector of type http only serves lookups")),
+        };
+        Ok((outlet.map_err(|error| vault.redact_error(error))?, vault))
+    }
+}
