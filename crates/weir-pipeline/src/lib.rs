@@ -1,8 +1,21 @@
 //! Planning and running pipelines.
+//!
+//! A pipeline is ordinary SQL, and its output always comes to equal what that SQL gives over all accepted input.
 
+mod contract;
+mod inputs;
+mod outline;
+mod plan;
+mod run;
 mod schedule;
 mod spec;
 pub mod template;
+mod tree;
 
+pub use contract::DERIVED;
+pub use inputs::Known;
+pub use outline::{InputOutline, Outline};
+pub use plan::Plan;
+pub use run::{Cause, Host, Progress, Run, Running};
 pub use schedule::Schedule;
 pub use spec::{Input, Output, Span, Spec};

@@ -59,9 +59,9 @@ pub struct Output {
     pub stage: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub key: Vec<String>,
-    /// SQL on the output's columns: the event time from which a row is complete.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub final_at: Option<String>,
+    /// For a scheduled pipeline: rows of earlier runs stay, though the SQL no longer gives them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub accumulate: bool,
     /// A window whose end has come is final once nothing has revised it for this long.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quiet: Option<Span>,

@@ -64,8 +64,8 @@ impl Stream {
         if retract.dry_run { Ok(preview) } else { pass(true).await }
     }
 
-    /// Returns the rows that were still there to withdraw.
-    async fn withdraw(
+    /// Takes rows as `Snapshot::current` gives them, and returns those that were still there to withdraw.
+    pub async fn withdraw(
         &self,
         stored: &arrow::array::RecordBatch,
         read_from: &crate::Snapshot,

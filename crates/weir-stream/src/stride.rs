@@ -4,11 +4,13 @@ use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use roaring::RoaringTreemap;
 use weir_core::{Error, ErrorKind, Result};
+use weir_sql::SqlEngine;
 use weir_store::log::Lane;
-use weir_store::table::{positions_of, read_columns};
+use weir_store::table::{Manifest, TableStorage, positions_of, read_columns};
 
 use crate::columns::*;
-use crate::{BACKFILL, Cursor, Snapshot, compute};
+use crate::shape::Shape;
+use crate::{BACKFILL, Cursor, Definition, Snapshot, compute};
 
 /// What some changes in a row did to the current view. Its rows have the columns of that view, and more after them.
 #[derive(Debug)]
@@ -21,6 +23,11 @@ pub struct Stride {
 }
 
 impl Cursor {
+    /// The furthest offset in any partition.
+    pub fn highest(&self) -> u64 {
+        self.0.iter().copied().max().unwrap_or(0)
+    }
+
     /// Those of the rows, which have `_partition` and `_offset`, that were stored before this place.
     pub fn rows_before(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         keep(rows, positions(rows).into_iter().map(|position| self.has_passed(position)))
@@ -28,6 +35,30 @@ impl Cursor {
 }
 
 impl Snapshot {
+    /// A stream that is not made yet, to plan queries against.
+    pub fn empty(definition: Definition) -> Result<Self> {
+        let layout = crate::layout::derive(&definition.gate, None, &Default::default())?;
+        Ok(Self {
+            table: TableStorage::in_memory()?.table(&definition.location),
+            definition: definition.into(),
+            shape: Shape::new(layout.clone()).into(),
+            manifest: Manifest { layout, ..Manifest::default() }.into(),
+            tail: Vec::new(),
+            flushed: Vec::new(),
+        })
+    }
+
+    /// The current rows that meet an SQL condition, with every column.
+    pub async fn current(&self, engine: &SqlEngine, condition: &str) -> Result<weir_sql::Rows> {
+        self.select(engine, Lane::Records, Some(condition), "").await
+    }
+
+    /// The first and last time and the number of rows of each file that has times.
+    pub fn file_times(&self) -> Vec<(i64, i64, u64)> {
+        let files = self.stretches(Lane::Records).iter().filter_map(|it| it.times.zip(it.live_file()));
+        files.map(|((first, last), file)| (first, last, file.rows)).collect()
+    }
+
     /// Takes about `most_rows` changes. Fails with `Conflict` if retention has removed a row that they end.
     pub async fn stride(&self, from: &Cursor, most_rows: usize) -> Result<Stride> {
         let mut stride = Stride { to: self.end(), is_backfill: false, added: Vec::new(), removed: Vec::new() };
