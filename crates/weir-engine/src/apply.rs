@@ -1,18 +1,20 @@
-//! Declaring streams: `apply`, `plan` and `delete`. Applying never removes a stream or its data.
+//! Declaring streams and the rest: `apply`, `plan` and `delete`. Applying never removes a stream or its data.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use weir_contract::variables::Variables;
-use weir_contract::{Contract, Document, Object, diff_objects};
+use weir_contract::{Contract, Document};
 use weir_core::{Context, Error, ErrorKind, Result, clock, text};
-use weir_quality::{Compiled, Gate};
+use weir_pipeline::DERIVED;
+use weir_quality::Compiled;
 use weir_store::catalog::{ContractRecord, StreamClaim};
-use weir_stream::{Stream, Trial};
 
+use crate::declared::{Declared, Kind, ResourceChange, faulty};
+use crate::pipelines::{Planned, Planning, Refusal};
 use crate::runner::to_completion;
+use crate::steps::{Step, StreamChange};
 use crate::{Role, Session, engine};
 
 /// A file of a project.
@@ -36,40 +38,18 @@ pub enum Action {
     Unchanged,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Difference {
-    pub property: Option<String>,
-    pub description: String,
-    pub breaks_consumers: bool,
-    pub breaks_producers: bool,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct StreamChange {
-    pub stream: String,
-    pub action: Action,
-    pub version: String,
-    pub changes: Vec<Difference>,
-    /// In a plan: why `apply` would refuse.
-    pub refusal: Option<String>,
-    /// In a plan: what the new contract makes of the stored rows and the quarantine.
-    pub trial: Option<Trial>,
-}
-
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct Applied {
     pub streams: Vec<StreamChange>,
     /// Streams that none of the files defines. They are left as they are.
     pub unlisted: Vec<String>,
+    /// The files that are not contracts.
+    pub resources: Vec<ResourceChange>,
+    /// Those that none of the files declares, each with its kind. They go on as they are.
+    pub unlisted_resources: Vec<String>,
+    /// In a plan: the pipelines that could not run, for which `apply` would refuse.
+    pub broken: Vec<Refusal>,
     pub notices: Vec<String>,
-}
-
-/// A stream as a contract would have it.
-struct Step {
-    contract: usize,
-    gate: Arc<Gate>,
-    existing: Option<Arc<Stream>>,
-    change: StreamChange,
 }
 
 impl Resource {
@@ -86,55 +66,171 @@ impl Resource {
     }
 }
 
+/// All that applying some files would do.
+struct Proposal {
+    contracts: Vec<Compiled>,
+    steps: Vec<Step>,
+    declared: Declared,
+    pipelines: Vec<Planned>,
+    applied: Applied,
+}
+
+impl Proposal {
+    fn refuse_if_faulty(&self) -> Result<()> {
+        let streams = self.steps.iter().filter_map(|step| step.change.refusal.clone());
+        let pipelines = self.applied.broken.iter().map(|it| format!("{}: `{}`: {}", it.file, it.pipeline, it.message));
+        let refusals: Vec<_> = streams.chain(pipelines).collect();
+        if refusals.is_empty() {
+            return Ok(());
+        }
+        let error = Error::new(ErrorKind::Contract, format!("nothing was applied: {}", refusals.join("\n")));
+        Err(Error { hint: self.applied.broken.first().and_then(|refusal| refusal.hint.clone()), ..error })
+    }
+
+    /// A derived contract that stays as it is needs no mention.
+    fn outcome(self) -> Applied {
+        let is_derived = |step: &Step| self.contracts[step.contract].contract.id.starts_with(DERIVED);
+        let shown = self.steps.into_iter().filter(|step| step.change.action != Action::Unchanged || !is_derived(step));
+        Applied { streams: shown.map(|step| step.change).collect(), ..self.applied }
+    }
+}
+
 impl Session {
     /// Shows what `apply` would do.
     pub async fn plan(&self, resources: Vec<Resource>) -> Result<Applied> {
         self.require(Role::Editor)?;
         let session = self.clone();
         let work = async move {
-            let (_, mut steps, applied) = session.steps(&resources)?;
-            for step in steps.iter_mut().filter(|step| step.change.action == Action::Update) {
+            let declared = session.tenant.declared.read().clone();
+            let mut proposal = session.propose(&resources, declared).await?;
+            let is_own = |step: &&mut Step| !proposal.contracts[step.contract].contract.id.starts_with(DERIVED);
+            for step in proposal.steps.iter_mut().filter(|step| step.change.action == Action::Update).filter(is_own) {
                 if let Some(stream) = step.existing.as_ref().filter(|stream| stream.could_follow(&step.gate).is_ok()) {
                     let referenced = session.tenant.referenced(&step.gate).await?;
                     step.change.trial = Some(stream.snapshot().trial(&step.gate, &referenced).await?);
                 }
             }
-            Ok(Applied { streams: steps.into_iter().map(|step| step.change).collect(), ..applied })
+            Ok(proposal.outcome())
         };
         self.engine.runner.run(work).await
     }
 
-    /// Takes all the contracts, or none.
+    /// Takes all the files, or none.
     pub async fn apply(&self, resources: Vec<Resource>) -> Result<Applied> {
         self.require(Role::Editor)?;
         let session = self.clone();
         to_completion(async move {
             let _alone = session.tenant.declaring.lock().await;
-            let (contracts, steps, applied) = tokio::task::block_in_place(|| session.steps(&resources))?;
-            let refusals: Vec<_> = steps.iter().filter_map(|step| step.change.refusal.as_deref()).collect();
-            if !refusals.is_empty() {
-                return Err(Error::new(ErrorKind::Contract, format!("nothing was applied: {}", refusals.join("\n"))));
-            }
-            session.declare(&contracts, &steps).await?;
-            Ok(Applied { streams: steps.into_iter().map(|step| step.change).collect(), ..applied })
+            let declared = session.tenant.declared.read().clone();
+            let proposal = session.propose(&resources, declared).await?;
+            proposal.refuse_if_faulty()?;
+            session.carry_out(&proposal, session.declare(&proposal)).await?;
+            Ok(proposal.outcome())
         })
         .await
     }
 
     pub async fn delete_stream(&self, name: &str) -> Result<()> {
         self.require(Role::Editor)?;
-        let (id, session) = (self.tenant.stream(name)?.definition().id, self.clone());
+        let (definition, session) = (self.tenant.stream(name)?.definition(), self.clone());
         to_completion(async move {
             let _alone = session.tenant.declaring.lock().await;
-            session.engine.catalog.delete_stream(id).await?;
-            session.tenant.remove(id);
-            session.engine.streams.delete(id).await
+            let (name, declared, mut known) =
+                (&definition.gate.object.name, session.tenant.declared.read().clone(), session.known());
+            known.remove(name);
+            let planning = session.plan_pipelines(&declared, known).await?;
+            let writers = planning.pipelines.iter().filter(|it| it.spec.stream() == name).map(|it| &it.spec.name);
+            let users: BTreeSet<_> = writers.chain(planning.refusals.iter().map(|it| &it.pipeline)).collect();
+            if !users.is_empty() {
+                let users = text::listed(&Vec::from_iter(users), 20);
+                return Err(Error::new(ErrorKind::Conflict, format!("these pipelines need `{name}`: {users}"))
+                    .hint("change them, or remove them with `weir pipelines delete`"));
+            }
+            session.engine.catalog.delete_stream(definition.id).await?;
+            session.tenant.remove(definition.id);
+            session.engine.streams.delete(definition.id).await?;
+            // A pipeline that selected it by pattern goes on with the others.
+            let proposal = session.propose(&[], declared).await?;
+            session.carry_out(&proposal, session.declare(&proposal)).await
         })
         .await
     }
 
+    /// Refused if a pipeline could not do without it.
+    pub(crate) async fn delete_resource(&self, kind: Kind, name: &str) -> Result<()> {
+        self.require(Role::Editor)?;
+        let (session, name) = (self.clone(), name.to_owned());
+        to_completion(async move {
+            let _alone = session.tenant.declaring.lock().await;
+            let mut declared = session.tenant.declared.read().clone();
+            if declared.0.remove(&(kind, name.clone())).is_none() {
+                let message = format!("there is no {} `{}`", kind.name().to_lowercase(), text::clipped(&name));
+                return Err(Error::new(ErrorKind::NotFound, message)
+                    .hint(text::suggest(&name, declared.of_kind(kind).map(|it| it.name.as_str()))));
+            }
+            let proposal = session.propose(&[], declared).await?;
+            proposal.refuse_if_faulty()?;
+            session
+                .carry_out(&proposal, session.engine.catalog.delete_resource(session.tenant.id, kind.name(), &name))
+                .await
+        })
+        .await
+    }
+
+    /// Pipelines that the change concerns stand still while it is made.
+    async fn carry_out(&self, proposal: &Proposal, change: impl Future<Output = Result<()>>) -> Result<()> {
+        let is_same = |name: &String, signature: &str| {
+            proposal.pipelines.iter().any(|it| it.spec.name == *name && it.signature == signature)
+        };
+        self.tenant.pipelines.stop(|name, signature| !is_same(name, signature)).await;
+        let outcome = change.await;
+        if outcome.is_ok() {
+            *self.tenant.declared.write() = proposal.declared.clone();
+            self.tenant.pipelines.set(proposal.pipelines.clone());
+        }
+        outcome.and(self.start_pipelines(None).await)
+    }
+
+    async fn propose(&self, resources: &[Resource], mut declared: Declared) -> Result<Proposal> {
+        let others: Vec<_> = resources.iter().filter_map(|it| Some((Kind::of_text(&it.text)?, it))).collect();
+        let changes = declared.update(&others, self.role == Role::Admin)?;
+        let contracts = resources.iter().filter(|it| Kind::of_text(&it.text).is_none());
+        let mut contracts =
+            tokio::task::block_in_place(|| contracts.map(Resource::compile).collect::<Result<Vec<_>>>())?;
+        if let Some(Compiled { contract, .. }) = contracts.iter().find(|it| it.contract.id.starts_with(DERIVED)) {
+            let message = format!("ids that start with `{DERIVED}` are for the contracts that Weir derives");
+            return Err(faulty(&contract.document.name, Error::invalid(message).hint("give it another `id`")));
+        }
+
+        let mut planning = Planning::default();
+        if !declared.0.is_empty() {
+            let (mut known, steps) = (self.known(), self.steps(&contracts)?.0);
+            steps
+                .iter()
+                .flat_map(|step| &step.existing)
+                .for_each(|it| _ = known.remove(&it.definition().gate.object.name));
+            for step in &steps {
+                known.insert(step.change.stream.clone(), engine::unmade(&contracts[step.contract], &step.gate)?);
+            }
+            planning = self.plan_pipelines(&declared, known).await?;
+        }
+        contracts.extend(planning.contracts);
+        let (steps, mut applied) = self.steps(&contracts)?;
+        let is_listed = |kind, name: &String| changes.iter().any(|it| it.kind == kind && it.name == *name);
+        let listed = planning.pipelines.iter().filter(|it| is_listed(Kind::Pipeline, &it.resource));
+        applied.notices.extend(listed.flat_map(|it| it.notices.clone()));
+        applied
+            .unlisted
+            .retain(|stream| !planning.pipelines.iter().any(|it| it.spec.writes() && it.spec.stream() == stream));
+        let unlisted = declared.0.keys().filter(|(kind, name)| !is_listed(*kind, name));
+        applied.unlisted_resources =
+            unlisted.map(|(kind, name)| format!("{} {name}", kind.name().to_lowercase())).collect();
+        (applied.resources, applied.broken) = (changes, planning.refusals);
+        Ok(Proposal { contracts, steps, declared, pipelines: planning.pipelines, applied })
+    }
+
     /// The catalog goes first: a stream that a crash leaves behind it catches up at the next start.
-    async fn declare(&self, contracts: &[Compiled], steps: &[Step]) -> Result<()> {
+    async fn declare(&self, Proposal { contracts, steps, declared, applied, .. }: &Proposal) -> Result<()> {
         let (mut records, mut sources) = (Vec::new(), Vec::new());
         for steps in steps.chunk_by(|a, b| a.contract == b.contract) {
             if steps.iter().all(|step| step.change.action == Action::Unchanged) {
@@ -149,10 +245,14 @@ impl Session {
             records.push((record_of(&compiled.contract)?, steps.iter().map(claim).collect()));
             sources.extend(steps.iter().map(|_| compiled));
         }
-        if records.is_empty() {
+        let changed = applied.resources.iter().filter(|change| change.action != Action::Unchanged);
+        let others: Vec<_> = changed.map(|change| declared.0[&(change.kind, change.name.clone())].clone()).collect();
+        if records.is_empty() && others.is_empty() {
             return Ok(());
         }
-        for (record, compiled) in self.engine.catalog.apply(self.tenant.id, &records).await?.iter().zip(sources) {
+        for (record, compiled) in
+            self.engine.catalog.apply(self.tenant.id, &records, &others).await?.iter().zip(sources)
+        {
             self.tenant.add(self.engine.streams.define(engine::definition(record, compiled)?).await?);
             tracing::info!(
                 tenant = self.tenant.name,
@@ -164,132 +264,9 @@ impl Session {
         }
         Ok(())
     }
-
-    fn steps(&self, resources: &[Resource]) -> Result<(Vec<Compiled>, Vec<Step>, Applied)> {
-        let contracts = resources.iter().map(Resource::compile).collect::<Result<Vec<_>>>()?;
-        let mut unclaimed: HashMap<_, _> = self.tenant.streams().into_iter().collect();
-        let (mut steps, mut notices, mut files) = (Vec::new(), Vec::new(), HashMap::new());
-        for (index, Compiled { contract, gates, notices: found }) in contracts.iter().enumerate() {
-            notices.extend(found.iter().cloned());
-            for gate in gates {
-                let (name, file) = (&gate.object.name, &contract.document.name);
-                if let Some(other) = files.insert(name, file) {
-                    return Err(Error::new(
-                        ErrorKind::Contract,
-                        format!("{other} and {file} both define the stream `{name}`"),
-                    ));
-                }
-                let existing = unclaimed.remove(name);
-                steps.push(Step {
-                    contract: index,
-                    gate: gate.clone(),
-                    existing,
-                    change: StreamChange::new(contract, name),
-                });
-            }
-        }
-        for step in &mut steps {
-            let contract = &contracts[step.contract].contract;
-            let former = unclaimed.iter().find(|(_, stream)| was_called(&step.gate.object, contract, stream));
-            match former.map(|(name, _)| name.clone()) {
-                Some(former) if step.existing.is_none() => step.existing = unclaimed.remove(&former),
-                // Once a rename is done, its old name is free for another contract to use.
-                Some(former) if step.existing.as_ref().is_some_and(|it| !was_called_so(it, &former)) => {
-                    let name = &step.change.stream;
-                    let message = format!("`{former}` cannot be renamed to `{name}`, which is another stream");
-                    return Err(Error::new(ErrorKind::Contract, message).hint("delete or rename that one first"));
-                }
-                _ => {}
-            }
-            step.compare(contract);
-            if step.change.action != Action::Unchanged {
-                notices.extend(self.notices(&step.gate, &contracts));
-            }
-        }
-        let mut unlisted: Vec<_> = unclaimed.into_keys().collect();
-        unlisted.sort();
-        Ok((contracts, steps, Applied { streams: Vec::new(), unlisted, notices }))
-    }
-
-    fn notices(&self, gate: &Gate, contracts: &[Compiled]) -> Vec<String> {
-        let (name, objects) = (&gate.object.name, contracts.iter().flat_map(|compiled| &compiled.contract.objects));
-        let is_lost =
-            |to: &weir_contract::Reference| self.tenant.target(to).is_none() && to.named_in(objects.clone()).is_err();
-        let lost = gate.foreign_keys.iter().filter(|key| is_lost(&key.to));
-        let mut notices: Vec<_> = lost
-            .map(|key| format!("{name}: records will be quarantined until there is a stream `{}`", key.to.object))
-            .collect();
-        let counted = gate.rules().filter(|rule| !rule.threshold.allows_none()).map(|rule| &rule.name);
-        let unjudged: Vec<_> = counted.chain(gate.table_rules.iter().map(|rule| &rule.label)).collect();
-        if !unjudged.is_empty() {
-            notices
-                .push(format!("{name}: only `weir check` judges rules over many rows: {}", text::listed(&unjudged, 8)));
-        }
-        notices
-    }
 }
 
-impl StreamChange {
-    fn new(contract: &Contract, stream: &str) -> Self {
-        let (stream, version) = (stream.to_owned(), contract.version.clone());
-        Self { stream, action: Action::Create, version, changes: Vec::new(), refusal: None, trial: None }
-    }
-}
-
-impl Step {
-    fn compare(&mut self, new: &Contract) {
-        let Some(stream) = &self.existing else { return };
-        let (definition, change) = (stream.definition(), &mut self.change);
-        let (old, file) = (&definition.contract, &new.document.name);
-        change.action = if (&old.document.text, &old.variables) == (&new.document.text, &new.variables) {
-            Action::Unchanged
-        } else {
-            Action::Update
-        };
-        let changes = diff_objects(&definition.gate.object, &self.gate.object);
-        let breaking = changes.iter().filter(|it| it.is_breaking());
-        let breaking: Vec<_> = breaking
-            .map(|it| it.property.iter().chain([&it.description]).cloned().collect::<Vec<_>>().join(": "))
-            .collect();
-        change.refusal = if old.id != new.id && old.document.name != *file {
-            Some(format!(
-                "{file} defines `{}`, which belongs to the contract `{}`; keep that `id`, or choose another name",
-                change.stream, old.id
-            ))
-        } else if !breaking.is_empty() && new.major_version() <= old.major_version() {
-            let next = old.major_version().map_or(1, |major| major.saturating_add(1));
-            Some(format!(
-                "{file} has breaking changes to `{}` ({}); raise its `version` to {next}.0.0",
-                change.stream,
-                text::listed(&breaking, 5)
-            ))
-        } else {
-            stream.could_follow(&self.gate).err().map(|error| error.message)
-        };
-        let difference =
-            |weir_contract::Change { property, description, breaks_consumers, breaks_producers, .. }| Difference {
-                property,
-                description,
-                breaks_consumers,
-                breaks_producers,
-            };
-        change.changes = changes.into_iter().map(difference).collect();
-    }
-}
-
-/// Whether the object is the stream under a new name.
-fn was_called(object: &Object, contract: &Contract, stream: &Stream) -> bool {
-    let definition = stream.definition();
-    let old = &definition.gate.object;
-    object.settings.formerly.as_ref() == Some(&old.name)
-        || (definition.contract.id == contract.id && object.id.is_some() && object.id == old.id)
-}
-
-fn was_called_so(stream: &Stream, name: &str) -> bool {
-    stream.definition().gate.object.settings.formerly.as_deref() == Some(name)
-}
-
-fn record_of(contract: &Contract) -> Result<ContractRecord> {
+pub(crate) fn record_of(contract: &Contract) -> Result<ContractRecord> {
     Ok(ContractRecord {
         contract_id: contract.id.clone(),
         version: contract.version.clone(),

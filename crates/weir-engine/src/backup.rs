@@ -16,7 +16,7 @@ impl Session {
             held.push(session.tenant.declaring.lock().await);
         }
         let catalog = (CATALOG_FILE.to_owned(), self.engine.catalog.to_file().await?.into());
-        let streams = sessions.iter().flat_map(|session| session.tenant.streams()).map(|(_, stream)| stream).collect();
+        let streams = sessions.iter().flat_map(|session| session.tenant.with_system_streams()).collect();
         let tables = self.engine.streams.files_to_back_up(streams);
         tracing::info!(by = &*self.name, "began a backup");
         Ok(backup::pack(stream::iter([Ok(catalog)]).chain(tables)).boxed())

@@ -15,7 +15,7 @@ use weir_stream::Snapshot;
 
 use crate::{Resource, Role, Session};
 
-pub(crate) const SYSTEM_TABLES: [&str; 2] = ["streams", "contracts"];
+pub(crate) const SYSTEM_TABLES: [&str; 3] = ["streams", "contracts", "pipelines"];
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct StreamInfo {
@@ -56,7 +56,7 @@ pub struct StreamDetail {
     pub contract: Resource,
     /// Absent for a producer's token.
     pub info: Option<StreamInfo>,
-    /// The streams whose rules refer to this one, and how.
+    /// The streams whose rules refer to this one, and the pipelines that read or write it.
     pub dependents: Vec<String>,
 }
 
@@ -109,6 +109,8 @@ impl Session {
                 }
             }
         }
+        let pipelines = self.pipelines_using(&definition.gate.object.name).into_iter().filter(|_| may_read);
+        dependents.extend(pipelines.map(|name| format!("{name} (pipeline)")));
         Ok(StreamDetail {
             name: definition.gate.object.name.clone(),
             contract: Resource::of(&definition.contract),
@@ -121,8 +123,17 @@ impl Session {
         let typed = |names: &'static str, data_type: DataType| {
             names.split(' ').map(move |name| Field::new(name, data_type.clone(), true))
         };
+        if !SYSTEM_TABLES.contains(&name) {
+            return self.system_snapshot(name)?.view(weir_stream::View::Current);
+        }
         let streams = self.streams()?;
-        let rows = if name == "streams" {
+        let rows = if name == "pipelines" {
+            let fields = typed("name state runs output owner description file sql error", DataType::Utf8)
+                .chain(typed("lag", DataType::Int64))
+                .chain(typed("next_run", timestamp_type()))
+                .chain(typed("tags filters changes changed_fields key", DataType::new_list(DataType::Utf8, true)));
+            batch(fields, &self.pipelines()?)?
+        } else if name == "streams" {
             let fields = typed("name contract version mode stage owner", DataType::Utf8)
                 .chain(typed(
                     "id rows received accepted quarantined duplicates pending released retracted",
@@ -146,7 +157,7 @@ impl Session {
     }
 }
 
-fn batch(fields: impl Iterator<Item = Field>, rows: &[impl Serialize]) -> Result<RecordBatch> {
+pub(crate) fn batch(fields: impl Iterator<Item = Field>, rows: &[impl Serialize]) -> Result<RecordBatch> {
     const BUILDING: &str = "building a system table";
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let mut decoder = arrow::json::ReaderBuilder::new(schema.clone()).build_decoder().context(BUILDING)?;

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
@@ -9,13 +9,14 @@ use tokio_util::sync::CancellationToken;
 
 use weir_contract::variables::Variables;
 use weir_core::{Context, Error, ErrorKind, Result};
-use weir_quality::Compiled;
+use weir_quality::{Compiled, Gate};
 use weir_sql::SqlEngine;
 use weir_store::DataFolder;
 use weir_store::catalog::{Catalog, ContractRecord, SqliteCatalog, StreamRecord};
 use weir_store::disk::LocalDisk;
-use weir_stream::{Definition, StreamOptions, Streams};
+use weir_stream::{Definition, Snapshot, StreamOptions, Streams};
 
+use crate::Role;
 use crate::access::Grant;
 use crate::runner::Runner;
 use crate::tenant::Tenant;
@@ -28,6 +29,8 @@ pub struct EngineOptions {
     /// Shared by all queries that run at one time.
     pub query_memory_bytes: usize,
     pub query_timeout: Duration,
+    /// If not, they run only when asked to, and nothing is sent out.
+    pub runs_pipelines: bool,
 }
 
 pub struct Engine {
@@ -36,6 +39,8 @@ pub struct Engine {
     pub(crate) streams: Arc<Streams>,
     pub(crate) sql: SqlEngine,
     pub(crate) runner: Runner,
+    /// Started with the first pipeline.
+    pipeline_runner: LazyLock<Result<Runner>>,
     pub(crate) tenants: RwLock<BTreeMap<String, Arc<Tenant>>>,
     /// By the hash of the token.
     pub(crate) grants: RwLock<HashMap<String, Grant>>,
@@ -72,6 +77,12 @@ impl Engine {
             tenant.zip(stream).into_iter().for_each(|(tenant, stream)| tenant.add(stream));
         }
 
+        for tenant in tenants.values() {
+            catalog.resources(tenant.id).await?.into_iter().for_each(|record| tenant.declared.write().add(record));
+            let paused = catalog.paused(tenant.id).await?;
+            tenant.pipelines.paused.lock().extend(paused);
+        }
+
         let mut grants = HashMap::new();
         for token in catalog.tokens().await? {
             let Some(tenant) = tenants.get(&token.tenant).cloned() else { continue };
@@ -80,18 +91,27 @@ impl Engine {
         let sql = weir_stream::query_engine(options.query_memory_bytes)?;
         streams.serve_files_to(&sql)?;
         let stop = CancellationToken::new();
-        Ok(Arc::new(Self {
+        let engine = Arc::new(Self {
             options,
             catalog: Box::new(catalog),
             upkeep: Mutex::new(Some(tokio::spawn(streams.clone().keep_up(stop.clone())))),
             streams,
             sql,
-            runner: Runner::new()?,
+            runner: Runner::new("weir-query")?,
+            pipeline_runner: LazyLock::new(|| Runner::new("weir-pipeline")),
             tenants: RwLock::new(tenants.into_values().map(|tenant| (tenant.name.clone(), tenant)).collect()),
             grants: RwLock::new(grants),
             stop,
             folder,
-        }))
+        });
+        for session in engine.session_as(Role::Admin, "operator", None)?.in_each_tenant() {
+            session.resume_pipelines().await?;
+        }
+        Ok(engine)
+    }
+
+    pub(crate) fn pipeline_runner(&self) -> Result<&Runner> {
+        self.pipeline_runner.as_ref().map_err(Error::clone)
     }
 
     pub fn folder(&self) -> &Path {
@@ -110,6 +130,9 @@ impl Engine {
 
     /// Brings every table up to date. Nothing is lost if this is skipped or fails.
     pub async fn close(&self) -> Result<()> {
+        for tenant in { self.tenants.read().clone() }.values() {
+            tenant.pipelines.stop(|_, _| true).await;
+        }
         self.stop.cancel();
         if let Some(upkeep) = { self.upkeep.lock().take() } {
             upkeep.await.context("stopping")?;
@@ -132,6 +155,12 @@ fn refuse_data_without_catalog(folder: &Path) -> Result<()> {
 fn compile_stored(record: &ContractRecord) -> Result<Compiled> {
     let variables: Variables = serde_json::from_str(&record.variables).context("reading a stored contract")?;
     crate::Resource { name: record.file.clone(), text: record.text.clone(), variables }.compile()
+}
+
+/// The stream that the gate would make, for planning.
+pub(crate) fn unmade(compiled: &Compiled, gate: &Arc<Gate>) -> Result<Snapshot> {
+    let (contract, gate) = (compiled.contract.clone(), gate.clone());
+    Snapshot::empty(Definition { id: Default::default(), location: String::new(), contract, gate })
 }
 
 pub(crate) fn definition(record: &StreamRecord, compiled: &Compiled) -> Result<Definition> {

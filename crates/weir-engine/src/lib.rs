@@ -3,15 +3,22 @@
 mod access;
 mod apply;
 mod backup;
+mod declared;
 mod describe;
 mod engine;
+mod pipelines;
 mod query;
 mod records;
 mod runner;
+mod steps;
+mod system_streams;
 mod tenant;
 
 pub use access::{Role, Session};
-pub use apply::{Action, Applied, Difference, Resource, StreamChange};
+pub use apply::{Action, Applied, Resource};
+pub use declared::{Kind, ResourceChange, kind_in};
 pub use describe::{StreamDetail, StreamInfo};
 pub use engine::{DEFAULT_TENANT, Engine, EngineOptions};
+pub use pipelines::{PipelineInfo, PipelineState, Refusal};
 pub use records::Event;
+pub use steps::{Difference, StreamChange};

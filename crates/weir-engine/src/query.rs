@@ -104,7 +104,7 @@ impl Tables for TenantTables<'_> {
     fn names(&self) -> Vec<TableName> {
         let streams = self.session.tenant.streams();
         let views = View::ALL.iter().flat_map(|view| streams.iter().map(|(name, _)| (view.schema(), name.as_str())));
-        let system = SYSTEM_TABLES.map(|name| (Some("system"), name));
+        let system = SYSTEM_TABLES.into_iter().chain(crate::system_streams::names()).map(|name| (Some("system"), name));
         views.chain(system).map(|(schema, name)| TableName { schema, name: name.to_owned() }).collect()
     }
 

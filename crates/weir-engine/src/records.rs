@@ -18,12 +18,17 @@ pub struct Event {
 impl Session {
     /// Says whether a push could be taken, before its body is read.
     pub fn may_push(&self, stream: &str) -> Result<()> {
-        self.require(Role::Producer).and_then(|()| self.tenant.stream(stream)).map(drop)
+        self.require(Role::Producer).and_then(|()| self.writable(stream)).map(drop)
+    }
+
+    fn writable(&self, stream: &str) -> Result<std::sync::Arc<weir_stream::Stream>> {
+        let stream = self.tenant.stream(stream)?;
+        self.tenant.pipelines.refuse_if_written(&stream).map(|()| stream)
     }
 
     pub async fn push(&self, stream: &str, push: &Push) -> Result<Receipt> {
         self.require(if push.replace.is_some() { Role::Editor } else { Role::Producer })?;
-        let stream = self.tenant.stream(stream)?;
+        let stream = self.writable(stream)?;
         loop {
             let definition = stream.definition();
             let referenced = self.tenant.referenced(&definition.gate).await?;
@@ -39,7 +44,8 @@ impl Session {
 
     pub async fn replay(&self, stream: &str, replay: Replay) -> Result<Replayed> {
         self.require(Role::Editor)?;
-        let (stream, session) = (self.tenant.stream(stream)?, self.clone());
+        let stream = if replay.discard { self.tenant.stream(stream)? } else { self.writable(stream)? };
+        let session = self.clone();
         let work = async move {
             let definition = stream.definition();
             let referenced = session.tenant.referenced(&definition.gate).await?;
@@ -50,7 +56,7 @@ impl Session {
 
     pub async fn retract(&self, stream: &str, retract: Retract) -> Result<Retracted> {
         self.require(Role::Editor)?;
-        let (stream, session) = (self.tenant.stream(stream)?, self.clone());
+        let (stream, session) = (self.writable(stream)?, self.clone());
         self.engine.runner.run(async move { stream.retract(&retract, &session.name, &session.engine.sql).await }).await
     }
 

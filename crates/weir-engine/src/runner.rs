@@ -1,4 +1,4 @@
-//! Queries run on threads of their own, at a lower priority, so that they cannot starve ingest.
+//! Queries and pipelines run on threads of their own, at a lower priority, so that they cannot starve ingest.
 
 use tokio::runtime::Runtime;
 use tokio_util::task::AbortOnDropHandle;
@@ -9,14 +9,14 @@ const NICENESS: i32 = 5;
 pub(crate) struct Runner(Option<Runtime>);
 
 impl Runner {
-    pub fn new() -> Result<Self> {
+    pub fn new(name: &str) -> Result<Self> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder.thread_name("weir-query").thread_stack_size(weir_sql::STACK_BYTES).enable_all();
+        builder.thread_name(name).thread_stack_size(weir_sql::STACK_BYTES).enable_all();
         // Only Linux gives each thread a priority of its own; elsewhere this would slow the whole process.
         if cfg!(target_os = "linux") {
             builder.on_thread_start(|| _ = rustix::process::nice(NICENESS));
         }
-        Ok(Self(Some(builder.build().context("starting the query threads")?)))
+        Ok(Self(Some(builder.build().context("starting threads")?)))
     }
 
     /// The work stops when the handle is dropped, as when its client goes away.

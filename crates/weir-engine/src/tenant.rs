@@ -8,22 +8,39 @@ use weir_quality::{Gate, Referenced};
 use weir_store::catalog::TenantRecord;
 use weir_stream::Stream;
 
+use crate::declared::Declared;
+use crate::pipelines::Pipelines;
+use crate::system_streams::SYSTEM;
+
 pub(crate) struct Tenant {
     pub id: TenantId,
     pub name: String,
     streams: RwLock<BTreeMap<String, Arc<Stream>>>,
+    system_streams: RwLock<BTreeMap<String, Arc<Stream>>>,
+    pub declared: RwLock<Declared>,
+    pub pipelines: Pipelines,
     /// Changes to what is declared go one at a time.
     pub declaring: tokio::sync::Mutex<()>,
 }
 
 impl Tenant {
     pub fn new(record: TenantRecord) -> Self {
-        Self { id: record.id, name: record.name, streams: RwLock::default(), declaring: Default::default() }
+        Self {
+            id: record.id,
+            name: record.name,
+            streams: RwLock::default(),
+            system_streams: RwLock::default(),
+            declared: RwLock::default(),
+            pipelines: Pipelines::default(),
+            declaring: Default::default(),
+        }
     }
 
     /// Lists the stream under the name that it has now.
     pub fn add(&self, stream: Arc<Stream>) {
-        let (definition, mut streams) = (stream.definition(), self.streams.write());
+        let definition = stream.definition();
+        let is_system = definition.gate.object.name.starts_with(SYSTEM);
+        let mut streams = if is_system { self.system_streams.write() } else { self.streams.write() };
         streams.retain(|_, other| !Arc::ptr_eq(other, &stream));
         streams.insert(definition.gate.object.name.clone(), stream);
     }
@@ -34,6 +51,14 @@ impl Tenant {
 
     pub fn streams(&self) -> Vec<(String, Arc<Stream>)> {
         self.streams.read().iter().map(|(name, stream)| (name.clone(), stream.clone())).collect()
+    }
+
+    pub fn system_stream(&self, name: &str) -> Option<Arc<Stream>> {
+        self.system_streams.read().get(name).cloned()
+    }
+
+    pub fn with_system_streams(&self) -> Vec<Arc<Stream>> {
+        self.streams.read().values().chain(self.system_streams.read().values()).cloned().collect()
     }
 
     /// As in SQL, a name matches whatever its case when only one does.

@@ -26,7 +26,9 @@ fn type_of(column: &str, data_type: &DataType) -> Result<Type> {
         DataType::Binary | DataType::LargeBinary | DataType::BinaryView => Type::Binary,
         DataType::Dictionary(_, values) => type_of(column, values)?,
         DataType::List(item) | DataType::LargeList(item) => Type::Array(Box::new(inner(item, "")?)),
-        DataType::Struct(members) => Type::Object(members.iter().map(|it| inner(it, it.name())).collect::<Result<_>>()?),
+        DataType::Struct(members) => {
+            Type::Object(members.iter().map(|it| inner(it, it.name())).collect::<Result<_>>()?)
+        }
         DataType::Map(..) => Type::FreeObject,
         other if other.is_integer() => Type::Integer(IntegerFormat::I64),
         other if other.is_floating() => Type::Number { single: false },
@@ -35,7 +37,9 @@ fn type_of(column: &str, data_type: &DataType) -> Result<Type> {
             return Err(Error::invalid(format!("`{column}` is a length of time, which a stream cannot hold"))
                 .hint("select it in seconds, with `extract(epoch from ...)`"));
         }
-        other => return Err(Error::invalid(format!("`{column}` is a {other}, which a stream cannot hold")).hint("cast it")),
+        other => {
+            return Err(Error::invalid(format!("`{column}` is a {other}, which a stream cannot hold")).hint("cast it"));
+        }
     })
 }
 
@@ -47,7 +51,8 @@ pub(crate) fn object(
     time: Option<String>,
     input_series: &[String],
 ) -> Result<Object> {
-    let mut object = Object { name: spec.stream().to_owned(), description: spec.description.clone(), ..Object::default() };
+    let mut object =
+        Object { name: spec.stream().to_owned(), description: spec.description.clone(), ..Object::default() };
     for OutputColumn { name, data_type, copied } in columns {
         if object.index_of(name).is_some() {
             return Err(Error::invalid(format!("it selects two columns named `{name}`")).hint("rename one with AS"));
@@ -63,10 +68,13 @@ pub(crate) fn object(
         })?);
     }
     let in_key = key.iter().filter(|part| Some(*part) != time.as_ref() && !part.starts_with('_'));
-    let series: Vec<_> = in_key.filter(|part| object.index_of(part).is_some_and(|it| !object.properties[it].data_type.is_temporal())).collect();
+    let series: Vec<_> = in_key
+        .filter(|part| object.index_of(part).is_some_and(|it| !object.properties[it].data_type.is_temporal()))
+        .collect();
     let inherited = input_series.iter().filter(|name| series.is_empty() && object.index_of(name).is_some());
     object.settings.series = series.iter().copied().chain(inherited).filter(|_| time.is_some()).cloned().collect();
-    (object.settings.mode, object.settings.stage, object.settings.time) = (Mode::Upsert, spec.output.stage.clone(), time);
+    (object.settings.mode, object.settings.stage, object.settings.time) =
+        (Mode::Upsert, spec.output.stage.clone(), time);
     Ok(object)
 }
 

@@ -45,10 +45,13 @@ impl Input {
 
     fn accepts(&self, stream: &str, contract: &Contract) -> Result<()> {
         let Some(range) = &self.versions else { return Ok(()) };
-        let accepted = semver::VersionReq::parse(range).or_invalid(format_args!("`{range}` is not a range of versions"))?;
+        let accepted =
+            semver::VersionReq::parse(range).or_invalid(format_args!("`{range}` is not a range of versions"))?;
         match version_of(contract).is_some_and(|version| accepted.matches(&version)) {
             true => Ok(()),
-            false => Err(Error::invalid(format!("it accepts `{stream}` at {range}, and that is at {}", contract.version))),
+            false => {
+                Err(Error::invalid(format!("it accepts `{stream}` at {range}, and that is at {}", contract.version)))
+            }
         }
     }
 }
@@ -64,7 +67,8 @@ impl Inputs<'_> {
         let is_shown = |name: &&String| name.starts_with('_') || object.index_of(name).is_some();
         let shown: Vec<_> = columns.fields().iter().map(|field| field.name()).filter(is_shown).map(ident).collect();
         let table = if self.has_rows { table } else { Arc::new(EmptyTable::new(columns)) };
-        let scan = LogicalPlanBuilder::scan(datafusion::common::TableReference::bare(name), provider_as_source(table), None);
+        let scan =
+            LogicalPlanBuilder::scan(datafusion::common::TableReference::bare(name), provider_as_source(table), None);
         Ok(Arc::new(ViewTable::new(scan.and_then(|it| it.project(shown)?.build()).map_err(sql_error)?, None)))
     }
 
@@ -76,8 +80,10 @@ impl Inputs<'_> {
             }
             let table = self.stream(stream, View::Current, Some(input))?;
             let columns: Vec<_> = table.schema().fields().iter().map(|field| ident(field.name())).collect();
-            let named = columns.into_iter().filter(|it| *it != ident(STREAM)).chain([lit(stream.as_str()).alias(STREAM)]);
-            let part = LogicalPlanBuilder::scan("selected", provider_as_source(table), None).and_then(|it| it.project(named));
+            let named =
+                columns.into_iter().filter(|it| *it != ident(STREAM)).chain([lit(stream.as_str()).alias(STREAM)]);
+            let part =
+                LogicalPlanBuilder::scan("selected", provider_as_source(table), None).and_then(|it| it.project(named));
             let joined = part.and_then(|part| match union.take() {
                 Some(others) => others.union_by_name(part.build()?),
                 None => Ok(part),
@@ -93,7 +99,8 @@ impl Inputs<'_> {
 impl Tables for Inputs<'_> {
     fn names(&self) -> Vec<TableName> {
         let streams = View::ALL.iter().flat_map(|view| self.known.keys().map(|name| (view.schema(), name)));
-        let selections = self.spec.inputs.iter().filter(|(_, input)| input.is_selection()).map(|(name, _)| (None, name));
+        let selections =
+            self.spec.inputs.iter().filter(|(_, input)| input.is_selection()).map(|(name, _)| (None, name));
         streams.chain(selections).map(|(schema, name)| TableName { schema, name: name.clone() }).collect()
     }
 

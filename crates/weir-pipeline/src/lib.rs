@@ -4,6 +4,7 @@
 
 mod contract;
 mod inputs;
+mod order;
 mod outline;
 mod plan;
 mod run;
@@ -14,6 +15,7 @@ mod tree;
 
 pub use contract::DERIVED;
 pub use inputs::Known;
+pub use order::in_order;
 pub use outline::{InputOutline, Outline};
 pub use plan::Plan;
 pub use run::{Cause, Host, Progress, Run, Running};

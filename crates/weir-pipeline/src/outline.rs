@@ -71,7 +71,8 @@ impl Outline {
         let input = |stream: &String| {
             let definition = &known[stream].definition;
             let stage = definition.gate.object.settings.stage.as_deref();
-            let selection = || spec.inputs.values().find(|it| it.is_selection() && it.selects(stream, stage).unwrap_or(false));
+            let selection =
+                || spec.inputs.values().find(|it| it.is_selection() && it.selects(stream, stage).unwrap_or(false));
             InputOutline {
                 stream: stream.clone(),
                 version: definition.contract.version.clone(),

@@ -9,11 +9,11 @@ use weir_contract::{Contract, Object};
 use weir_core::{Error, Result, text};
 use weir_sql::{SqlEngine, sql_error};
 
+use crate::Spec;
 use crate::contract::{self, DERIVED};
 use crate::inputs::{Inputs, Known};
 use crate::outline::Outline;
 use crate::tree::{self, KEY, OutputColumn, Reader, Tree};
-use crate::Spec;
 
 pub struct Plan {
     pub outline: Outline,
@@ -34,7 +34,8 @@ impl Plan {
             return Err(Error::invalid("its SQL must be a SELECT"));
         }
         let (opened, optimised) = (inputs.opened.into_inner(), state.optimize(&written).map_err(sql_error)?);
-        if let Some((name, _)) = spec.inputs.iter().find(|(name, it)| !it.is_selection() && !opened.contains_key(*name)) {
+        if let Some((name, _)) = spec.inputs.iter().find(|(name, it)| !it.is_selection() && !opened.contains_key(*name))
+        {
             return Err(Error::invalid(format!("`inputs` has `{name}`, which its SQL does not read"))
                 .hint(text::suggest(name, opened.keys().map(String::as_str))));
         }
@@ -127,8 +128,10 @@ fn key_of_given(given: &Object, columns: &[OutputColumn]) -> Result<Vec<String>>
     }
     let needed = given.properties.iter().enumerate().filter(|(index, it)| it.required || given.key.contains(index));
     match needed.map(|(_, it)| &it.name).find(|needed| columns.iter().all(|column| column.name != **needed)) {
-        Some(missing) => Err(Error::invalid(format!("the contract of `{name}` requires `{missing}`, which it does not select"))
-            .hint(text::suggest(missing, columns.iter().map(|column| column.name.as_str())))),
+        Some(missing) => {
+            Err(Error::invalid(format!("the contract of `{name}` requires `{missing}`, which it does not select"))
+                .hint(text::suggest(missing, columns.iter().map(|column| column.name.as_str()))))
+        }
         None => Ok(given.key_names().into_iter().map(str::to_owned).collect()),
     }
 }

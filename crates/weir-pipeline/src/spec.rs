@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use weir_core::{Error, Result};
 pub use weir_sink::Span;
 use weir_sink::{Alert, Lookup};
 
@@ -11,6 +12,9 @@ use crate::schedule::Schedule;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Spec {
+    /// Says what the file is, and nothing about the pipeline.
+    #[serde(default, skip_serializing)]
+    pub kind: Option<String>,
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
@@ -73,6 +77,24 @@ pub struct Output {
 }
 
 impl Spec {
+    pub fn parse(text: &str) -> Result<Self> {
+        let spec: Self =
+            serde_saphyr::from_str(text).map_err(|error| Error::invalid(error.without_snippet().to_string()))?;
+        match (spec.sql.is_some(), spec.is_continuous()) {
+            (true, _) if spec.lookup.is_some() => Err(Error::invalid("a pipeline has `sql` or `lookup`, not both")),
+            (false, false) => Err(Error::invalid("only a pipeline with `sql` can have `schedule` or `after`")),
+            (_, true) if spec.output.accumulate => {
+                Err(Error::invalid("`accumulate` is for pipelines that run at times"))
+            }
+            _ => Ok(spec),
+        }
+    }
+
+    /// Whether its stream is its own work.
+    pub fn writes(&self) -> bool {
+        self.sql.is_some() || self.lookup.is_some()
+    }
+
     pub fn stream(&self) -> &str {
         self.output.stream.as_deref().unwrap_or(&self.name)
     }

@@ -6,6 +6,7 @@ mod body;
 mod connections;
 mod contracts;
 mod metrics;
+mod pipelines;
 mod problem;
 mod push;
 mod routes;

@@ -56,8 +56,13 @@ pub(crate) async fn observe(State(server): State<Arc<Server>>, request: Request,
 pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): Caller) -> Answer<impl IntoResponse> {
     let [received, records, released, retracted, expired] =
         std::array::from_fn(|_| Family::<Labels, Counter>::default());
-    let [rows, pending, unflushed] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
+    let [rows, pending, unflushed, lag, failing] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
     for session in session.in_each_tenant() {
+        for pipeline in session.pipelines()? {
+            let labels = vec![("tenant", Label(session.tenant_name().to_owned())), ("pipeline", Label(pipeline.name))];
+            lag.get_or_create(&labels).set(pipeline.lag as i64);
+            failing.get_or_create(&labels).set(pipeline.error.is_some().into());
+        }
         for stream in session.streams()? {
             let labels = vec![("tenant", Label(session.tenant_name().to_owned())), ("stream", Label(stream.name))];
             for (outcome, count) in
@@ -87,6 +92,8 @@ pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): 
     registry.register("rows", "Rows in the current view", rows);
     registry.register("quarantine_pending", "Records waiting in quarantine", pending);
     registry.register("unflushed_rows", "Changes that are in the log and not yet in a table", unflushed);
+    registry.register("pipeline_lag", "Changes to its inputs that the pipeline has yet to read", lag);
+    registry.register("pipeline_failing", "1 if the pipeline's last step failed", failing);
     if session.require(Role::Admin).is_ok() {
         registry.register(
             "tail_bytes",

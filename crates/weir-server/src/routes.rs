@@ -12,7 +12,7 @@ use weir_core::{Error, ErrorKind, text};
 
 use crate::auth::Caller;
 use crate::problem::Problem;
-use crate::{ProblemDetails, Server, admin, contracts, metrics, push, sql, streams, tail};
+use crate::{ProblemDetails, Server, admin, contracts, metrics, pipelines, push, sql, streams, tail};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -37,6 +37,11 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
         .routes(routes!(streams::describe, streams::delete))
         .routes(routes!(streams::replay))
         .routes(routes!(streams::retract))
+        .routes(routes!(pipelines::list))
+        .routes(routes!(pipelines::pipeline, pipelines::delete_pipeline))
+        .routes(routes!(pipelines::pause))
+        .routes(routes!(pipelines::resume))
+        .routes(routes!(pipelines::run))
         .routes(routes!(contracts::apply))
         .routes(routes!(contracts::plan))
         .routes(routes!(admin::tenants, admin::create_tenant))

@@ -131,6 +131,11 @@ pub(crate) fn session_builder(runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {
     asof::with_joins(time::with_functions(builder)).with_optimizer_rules(optimizer::rules())
 }
 
+/// Those of the known tables that the query names.
+pub fn tables_in(sql: &str, known: &[TableName]) -> Result<Vec<TableName>> {
+    Ok(find_tables(&mut statement::query(sql)?, known).into_iter().cloned().collect())
+}
+
 /// The known tables that the statement names, whose names it now spells exactly.
 fn find_tables<'a>(statement: &mut Statement, known: &'a [TableName]) -> BTreeSet<&'a TableName> {
     let mut found = BTreeSet::new();

@@ -20,7 +20,7 @@ pub use asof::AsOfJoin;
 pub use condition::Condition;
 pub use datafusion::catalog::TableProvider;
 pub use datafusion::execution::SendableRecordBatchStream as Rows;
-pub use engine::{SqlEngine, TableName, Tables};
+pub use engine::{SqlEngine, TableName, Tables, tables_in};
 pub use statement::condition_text;
 pub use streamed::streamed_table;
 

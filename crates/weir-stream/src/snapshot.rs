@@ -75,6 +75,13 @@ impl Snapshot {
         recent.chain([&self.manifest.marks]).find_map(|marks| marks.get(consumer)).map(String::as_str)
     }
 
+    /// Whether it has rows, and no consumer has ever written to it.
+    pub fn holds_pushed_rows(&self) -> bool {
+        let is_marked =
+            !self.manifest.marks.is_empty() || self.tail.iter().any(|it| !it.commit.header.marks.is_empty());
+        !is_marked && self.rows() > 0
+    }
+
     fn alive(&self, lane: Lane) -> u64 {
         self.ends(lane).iter().sum::<u64>() - self.dead(lane).len()
     }

@@ -1,13 +1,14 @@
-//! Finds and reads a project's contracts.
+//! Finds and reads a project's files.
 
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 use weir_contract::{Document, variables};
 use weir_core::{Context, Error, ErrorKind, Result, limits};
-use weir_engine::Resource;
+use weir_engine::{Kind, Resource, kind_in};
 use weir_quality::Compiled;
 
+const CONTRACT: &str = "DataContract";
 /// Folders of other tools, which can be large and hold contracts that are not the project's.
 const SKIPPED_FOLDERS: [&str; 4] = ["node_modules", "target", "venv", "__pycache__"];
 
@@ -31,6 +32,11 @@ pub fn compile(path: &Path) -> Result<Compiled> {
 
 /// The contracts in a folder, at any depth; or the file itself.
 pub fn find_contracts(path: &Path) -> Result<Vec<PathBuf>> {
+    find(path, |kind| kind == CONTRACT)
+}
+
+/// The files in a folder, at any depth, whose `kind` is wanted; or the file itself.
+pub fn find(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
     if !path.metadata().or_invalid(format_args!("cannot read {}", path.display()))?.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -41,31 +47,37 @@ pub fn find_contracts(path: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_own) {
         match entry {
-            Ok(entry) => found.extend(Some(entry.into_path()).filter(|path| is_contract(path))),
+            Ok(entry) => {
+                found.extend(Some(entry.into_path()).filter(|it| kind_of(it).is_some_and(|it| is_wanted(&it))))
+            }
             Err(error) => crate::terminal::note(&format!("not searched for contracts: {error}")),
         }
     }
     Ok(found)
 }
 
-fn is_contract(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let declares_itself = |document: Document| {
-        let lines = document.text.lines().filter_map(|line| line.strip_prefix("kind:"));
-        lines.into_iter().any(|kind| kind.contains("DataContract"))
-    };
+fn kind_of(path: &Path) -> Option<String> {
+    let name = path.file_name().filter(|_| path.is_file())?.to_string_lossy().to_lowercase();
     let is_yaml = name.ends_with(".yaml") || name.ends_with(".yml");
-    path.is_file()
-        && (name.ends_with(".odcs.json")
-            || (is_yaml && (name.contains(".odcs.") || read_document(path).is_ok_and(declares_itself))))
+    if name.ends_with(".odcs.json") || (is_yaml && name.contains(".odcs.")) {
+        return Some(CONTRACT.to_owned());
+    }
+    let text = is_yaml.then(|| read_document(path).ok()).flatten()?.text;
+    // Kubernetes has kinds of the same names, and its files say which API they are for.
+    let is_of_another_api = text.lines().any(|line| line.starts_with("apiVersion:"));
+    kind_in(&text).filter(|kind| *kind == CONTRACT || !is_of_another_api).map(str::to_owned)
 }
 
-/// Each contract under `path` with the variables that it uses, ready to send. Faults are found here, at their lines.
+/// All under `path` that can be applied, ready to send. A contract's faults are found here, at their lines.
 pub fn resources(path: &Path) -> Result<Vec<Resource>> {
     let resource = |file: PathBuf| {
         let name =
             file.strip_prefix(path).ok().filter(|inner| *inner != Path::new("")).or(file.file_name().map(Path::new));
-        Ok(Resource { name: name.unwrap_or(&file).display().to_string(), ..Resource::of(&compile(&file)?.contract) })
+        let (name, text) = (name.unwrap_or(&file).display().to_string(), read_document(&file)?.text);
+        Ok(match Kind::of_text(&text) {
+            Some(_) => Resource { name, text, variables: Default::default() },
+            None => Resource { name, ..Resource::of(&compile(&file)?.contract) },
+        })
     };
-    find_contracts(path)?.into_iter().map(resource).collect()
+    find(path, |kind| kind == CONTRACT || Kind::named(kind).is_some())?.into_iter().map(resource).collect()
 }

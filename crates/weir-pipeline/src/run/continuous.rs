@@ -86,7 +86,8 @@ impl Continuous {
 
         let frozen = frozen_before(&snapshots).filter(|_| revises);
         let write = self.changes(delta, &step, frozen, is_backfill).map_err(sql_error)?;
-        let has_changes = !write.failures.is_empty() || write.rows.iter().chain(&write.deletes).any(|it| it.num_rows() > 0);
+        let has_changes =
+            !write.failures.is_empty() || write.rows.iter().chain(&write.deletes).any(|it| it.num_rows() > 0);
         if has_changes || (taken > 0 && self.marked_at.elapsed() >= MARK_EVERY) {
             self.mark.cursors = to.iter().map(Cursor::to_string).collect();
             self.mark.floor = self.finality.as_ref().map(|finality| finality.floor);
@@ -120,7 +121,8 @@ impl Continuous {
             return Ok(Write { rows: vec![added], failures, is_backfill, ..Write::default() });
         }
         let mut seen = HashSet::default();
-        let ((added, keys), removed_keys) = (target.distinct(&added, &mut seen, &mut failures)?, target.keys(&removed)?);
+        let ((added, keys), removed_keys) =
+            (target.distinct(&added, &mut seen, &mut failures)?, target.keys(&removed)?);
         let deletes = vec![rows::keep(&removed, removed_keys.iter().map(|key| seen.insert(*key)))?];
         let Some(finality) = &mut self.finality else {
             return Ok(Write { rows: vec![added], deletes, failures, is_backfill, mark: None });

@@ -159,10 +159,16 @@ impl Finality {
                 let (ends, reached) = (ends(&open.rows)?, self.reached(&open.rows));
                 // `None` for a row that has been revised or deleted since.
                 let is_ripe = |row: usize| {
-                    (self.latest.get(&open.keys[row]) == Some(&open.number)).then(|| ends[row] <= reached[row].max(by_clock))
+                    (self.latest.get(&open.keys[row]) == Some(&open.number))
+                        .then(|| ends[row] <= reached[row].max(by_clock))
                 };
                 let fates: Vec<_> = (0..ends.len()).map(is_ripe).collect();
-                let rows_with = |fate| (0..ends.len()).filter({ let fates = &fates; move |row| fates[*row] == Some(fate) });
+                let rows_with = |fate| {
+                    (0..ends.len()).filter({
+                        let fates = &fates;
+                        move |row| fates[*row] == Some(fate)
+                    })
+                };
                 rows_with(true).for_each(|row| _ = self.latest.remove(&open.keys[row]));
                 given_up = rows_with(true).map(|row| ends[row]).filter(|end| *end <= by_clock).fold(given_up, i64::max);
                 let rows = rows::keep(&open.rows, fates.iter().map(|fate| *fate == Some(true)))?;

@@ -174,7 +174,8 @@ impl Context {
         let target = Target::new(self, self.stream(self.spec.stream())?, plan.tree.as_ref());
         let generations: Vec<_> = inputs.iter().map(|it| (it.definition().id, it.snapshot().generation())).collect();
         let contract = &target.stream.definition().contract.document.text;
-        let fingerprint = digest(&format!("{:?} {generations:?} {} {contract}", self.spec.sql, self.spec.is_continuous()));
+        let fingerprint =
+            digest(&format!("{:?} {generations:?} {} {contract}", self.spec.sql, self.spec.is_continuous()));
         Ok(Prepared { context: self.clone(), plan, inputs, target, fingerprint })
     }
 }
@@ -220,7 +221,9 @@ impl Running {
         let (mark, now) = (self.context.mark()?, clock::now_micros());
         let due = self.context.spec.schedule.as_ref().map(|it| it.next_after(mark.ran_at)).transpose()?;
         let is_behind = mark.upstream != self.context.upstream();
-        if let Some(cause) = due.filter(|due| *due <= now).map(|_| Cause::Schedule).or(is_behind.then_some(Cause::After)) {
+        if let Some(cause) =
+            due.filter(|due| *due <= now).map(|_| Cause::Schedule).or(is_behind.then_some(Cause::After))
+        {
             return self.context.prepare().await?.refresh(cause, None).await.map(|_| Wait::not_at_all());
         }
         *self.context.progress.0.lock() = Position { cursors: Vec::new(), is_settled: true, next_run: due };
@@ -272,7 +275,8 @@ impl Run {
 
 impl Prepared {
     fn cursors_in(&self, mark: &Mark) -> Result<Vec<Cursor>> {
-        let cursor = |(cursor, input): (&String, &Arc<Stream>)| cursor.parse::<Cursor>()?.within(&input.snapshot().end());
+        let cursor =
+            |(cursor, input): (&String, &Arc<Stream>)| cursor.parse::<Cursor>()?.within(&input.snapshot().end());
         mark.cursors.iter().zip(&self.inputs).map(cursor).collect()
     }
 

@@ -5,8 +5,8 @@ use arrow::datatypes::DataType;
 use datafusion::error::Result as Computed;
 use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
-use weir_core::clock::{self, to_rfc3339};
 use weir_core::Result;
+use weir_core::clock::{self, to_rfc3339};
 use weir_sql::{quote_name, quote_text, sql_error};
 use weir_stream::{BACKFILL, Cursor, Snapshot, Write};
 
@@ -44,7 +44,11 @@ fn with_content_key(batch: &RecordBatch, counts: &mut HashMap<u128, u128>) -> Co
     let (schema, mut columns, count) = batch.project(&own)?.into_parts();
     let numbered = |hash: u128| hash.wrapping_add(*counts.entry(hash).and_modify(|count| *count += 1).or_default());
     columns.push(rows::key_texts(rows::hashes(&columns, count)?.into_iter().map(numbered)));
-    rows::batch(&rows::schema_of(rows::columns_of(&schema).chain([(KEY.to_owned(), DataType::Utf8View)])), columns, count)
+    rows::batch(
+        &rows::schema_of(rows::columns_of(&schema).chain([(KEY.to_owned(), DataType::Utf8View)])),
+        columns,
+        count,
+    )
 }
 
 /// One computation of the whole answer.
@@ -58,7 +62,9 @@ struct Refresh<'a> {
 impl Prepared {
     pub(super) fn finality(&self, floor: Option<i64>) -> Option<Finality> {
         let inputs: Vec<_> = self.inputs.iter().map(|input| input.definition()).collect();
-        self.target.has_windows.then(|| Finality::new(&self.context.spec, inputs.iter().map(|it| &it.gate.object), floor))
+        self.target
+            .has_windows
+            .then(|| Finality::new(&self.context.spec, inputs.iter().map(|it| &it.gate.object), floor))
     }
 
     /// As of the cursors, or of now. If it is cut short, the mark says so and it starts again.
@@ -87,17 +93,21 @@ impl Prepared {
             Some(tree) => {
                 let version = Version::whole(&self.plan.reader, &inputs, &cursors);
                 let start = frozen.filter(|_| tree.revises && time.is_some()).unwrap_or(i64::MIN);
-                let slices = if tree.is_sliceable && time.is_some() { slices(&inputs) } else { vec![(start, i64::MAX)] };
+                let slices =
+                    if tree.is_sliceable && time.is_some() { slices(&inputs) } else { vec![(start, i64::MAX)] };
                 for span in slices.into_iter().map(|it| (it.0.max(start), it.1)).filter(|it| it.0 <= it.1) {
                     let limited = time.filter(|_| span != (i64::MIN, i64::MAX));
                     let selector = limited.map(|time| Selector::between(time, span)).unwrap_or_default();
                     let answer = tree.root.fetch(&version, selector.clone()).map(|batch| selector.keep(&batch?));
-                    refresh.replace(answer.boxed(), Some(&version), deletes_from.map(|from| (from.max(span.0), span.1))).await?;
+                    refresh
+                        .replace(answer.boxed(), Some(&version), deletes_from.map(|from| (from.max(span.0), span.1)))
+                        .await?;
                 }
             }
             None => {
                 let tables = Inputs { spec, known: &self.context.known(), has_rows: true, opened: Default::default() };
-                let answer = crate::plan::query(&tables, host.sql()).await?.execute_stream().await.map_err(sql_error)?;
+                let answer =
+                    crate::plan::query(&tables, host.sql()).await?.execute_stream().await.map_err(sql_error)?;
                 let (needs_key, mut counts) = (self.target.gate.object.index_of(KEY).is_some(), HashMap::default());
                 let answer = answer.map(|batch| if needs_key { with_content_key(&batch?, &mut counts) } else { batch });
                 refresh.replace(answer.boxed(), None, deletes_from.map(|from| (from, i64::MAX))).await?;
@@ -117,7 +127,8 @@ impl Refresh<'_> {
         let target = &self.prepared.target;
         let (before, mut seen) = (target.stream.snapshot(), HashSet::default());
         let pieces = |batch: RecordBatch| {
-            let piece = move |start, batch: &RecordBatch| Ok(batch.slice(start, COMMIT_ROWS.min(batch.num_rows() - start)));
+            let piece =
+                move |start, batch: &RecordBatch| Ok(batch.slice(start, COMMIT_ROWS.min(batch.num_rows() - start)));
             stream::iter((0..batch.num_rows()).step_by(COMMIT_ROWS).map(move |start| piece(start, &batch)))
         };
         let mut answer = answer.map_ok(pieces).try_flatten().boxed();
@@ -134,7 +145,8 @@ impl Refresh<'_> {
             }
             write.failures.extend(version.iter().flat_map(|it| &it.failures).flat_map(|failures| failures.take()));
             if is_over || write.rows.iter().map(RecordBatch::num_rows).sum::<usize>() >= COMMIT_ROWS {
-                let receipt = target.write(Write { is_backfill: self.is_backfill, ..std::mem::take(&mut write) }, None).await?;
+                let receipt =
+                    target.write(Write { is_backfill: self.is_backfill, ..std::mem::take(&mut write) }, None).await?;
                 self.run.written += receipt.accepted;
                 self.run.quarantined += receipt.quarantined;
             }
@@ -149,9 +161,11 @@ impl Refresh<'_> {
         }
         let mut stored = before.current(self.prepared.context.host.sql(), &condition).await?;
         while let Some(batch) = stored.try_next().await.map_err(sql_error)? {
-            let stale = target.keys(&batch).and_then(|keys| rows::keep(&batch, keys.iter().map(|key| !seen.contains(key))));
+            let stale =
+                target.keys(&batch).and_then(|keys| rows::keep(&batch, keys.iter().map(|key| !seen.contains(key))));
             let (stale, reason) = (stale.map_err(sql_error)?, self.is_backfill.then_some(BACKFILL));
-            self.run.deleted += target.stream.withdraw(&stale, &before, &target.producer, reason).await?.num_rows() as u64;
+            self.run.deleted +=
+                target.stream.withdraw(&stale, &before, &target.producer, reason).await?.num_rows() as u64;
         }
         Ok(())
     }

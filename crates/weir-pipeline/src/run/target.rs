@@ -80,13 +80,16 @@ impl Target {
             for batch in batches {
                 // Weir's own columns go only where the contract has them.
                 let is_wanted = |name: &str| !name.starts_with('_') || self.gate.object.index_of(name).is_some();
-                let wanted = (0..batch.num_columns()).filter(|index| is_wanted(batch.schema_ref().field(*index).name()));
+                let wanted =
+                    (0..batch.num_columns()).filter(|index| is_wanted(batch.schema_ref().field(*index).name()));
                 *batch = batch.project(&wanted.collect::<Vec<_>>()).context("choosing columns")?;
             }
         }
         let mark = mark.map(serde_json::to_string).transpose().context("writing a cursor")?;
         let referenced = self.context.host.referenced(&self.gate).await?;
-        self.stream.write(Write { mark: mark.map(|mark| (MARK.to_owned(), mark)), ..write }, &self.producer, &referenced).await
+        self.stream
+            .write(Write { mark: mark.map(|mark| (MARK.to_owned(), mark)), ..write }, &self.producer, &referenced)
+            .await
     }
 }
 

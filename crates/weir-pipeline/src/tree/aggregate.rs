@@ -50,7 +50,9 @@ impl Aggregate {
         while let Some(batch) = batches.try_next().await? {
             // The input may bring other rows too, and their groups would not be whole.
             groups.add(&match wanted {
-                Some((by, wanted)) => rows::keep(&batch, rows::hashes_of(&batch, by)?.iter().map(|it| wanted.contains(it)))?,
+                Some((by, wanted)) => {
+                    rows::keep(&batch, rows::hashes_of(&batch, by)?.iter().map(|it| wanted.contains(it)))?
+                }
                 None => selector.keep(&batch)?,
             })?;
             if groups.len() > at.most_rows {
@@ -79,7 +81,8 @@ impl Aggregate {
         let (mut buckets, now) = (self.buckets.lock().await, Instant::now());
         let missing: HashSet<_> = in_bucket.iter().copied().filter(|bucket| !buckets.contains_key(bucket)).collect();
         if !missing.is_empty() {
-            let selector = Selector::like(&rows::keep(&keys, in_bucket.iter().map(|it| missing.contains(it)))?, bucket_keys)?;
+            let selector =
+                Selector::like(&rows::keep(&keys, in_bucket.iter().map(|it| missing.contains(it)))?, bucket_keys)?;
             let (keys, accumulators) = self.compute(&step.old, selector, Some((bucket_keys, &missing))).await?;
             buckets.extend(missing.into_iter().map(|it| (it, Bucket { states: HashMap::default(), used: now })));
             if keys.num_rows() > 0 {
@@ -107,7 +110,10 @@ impl Aggregate {
             buckets.retain(|_, it| may_stay && (it.used >= recent || now - it.used < LATELY));
         }
         let known = rows::take(&keys, &UInt32Array::from_iter_values(known.into_iter().map(|row| row as u32)))?;
-        Ok(Delta { removed: self.grouping.results_of(&known, &held)?, added: self.grouping.results_of(&keys, &states)? })
+        Ok(Delta {
+            removed: self.grouping.results_of(&known, &held)?,
+            added: self.grouping.results_of(&keys, &states)?,
+        })
     }
 
     async fn recompute(&self, step: &Step, touched: &RecordBatch) -> Result<Delta> {
@@ -119,7 +125,9 @@ impl Aggregate {
         let removed = self.grouping.results(&old_keys, old)?;
 
         let mut buckets = self.buckets.lock().await;
-        for (bucket, group) in rows::hashes_of(touched, self.bucket_keys.as_deref().unwrap_or_default())?.iter().zip(groups) {
+        for (bucket, group) in
+            rows::hashes_of(touched, self.bucket_keys.as_deref().unwrap_or_default())?.iter().zip(groups)
+        {
             buckets.get_mut(bucket).map(|bucket| bucket.states.remove(&group));
         }
         if buckets.is_empty() || new_keys.num_rows() == 0 {

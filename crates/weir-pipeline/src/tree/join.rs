@@ -106,7 +106,8 @@ impl Join {
             // Beyond the margin, a nearer row may not have been read. An as-of join gives one row for each left row.
             let band = &self.pairing.bands[0];
             let [own, found] = [&band.left, &band.right].map(|time| rows::micros(rows::column(&joined, time)?));
-            let is_settled: Vec<_> = own?.iter().zip(found?).map(|(own, it)| own.abs_diff(it) <= margin.0 as u64).collect();
+            let is_settled: Vec<_> =
+                own?.iter().zip(found?).map(|(own, it)| own.abs_diff(it) <= margin.0 as u64).collect();
             done.push(rows::keep(&joined, is_settled.iter().copied())?);
             let rest = rows::keep(&joined, is_settled.iter().map(|settled| !settled))?;
             if left.num_rows() * 2 > total && rest.num_rows() * 2 <= total {
@@ -120,21 +121,36 @@ impl Join {
         }
     }
 
-    fn side_by_side(&self, left: &RecordBatch, right: &RecordBatch, lefts: &[u32], rights: UInt32Array) -> Result<RecordBatch> {
+    fn side_by_side(
+        &self,
+        left: &RecordBatch,
+        right: &RecordBatch,
+        lefts: &[u32],
+        rights: UInt32Array,
+    ) -> Result<RecordBatch> {
         let is_each_once = lefts.len() == left.num_rows() && lefts.iter().zip(0..).all(|(row, place)| *row == place);
         let left = if is_each_once { left.clone() } else { rows::take(left, &lefts.to_vec().into())? };
         rows::batch(&self.pairs, [left.columns(), rows::take(right, &rights)?.columns()].concat(), lefts.len())
     }
 
-    fn against(&self, left: &RecordBatch, index: &JoinIndex, failures: Option<&Failures>, most_rows: usize) -> Result<RecordBatch> {
+    fn against(
+        &self,
+        left: &RecordBatch,
+        index: &JoinIndex,
+        failures: Option<&Failures>,
+        most_rows: usize,
+    ) -> Result<RecordBatch> {
         let (mut lefts, mut rights, mut tested) = (Vec::new(), Vec::new(), 0);
         let mut test = |lefts: &mut Vec<u32>, rights: &mut Vec<u32>, is_last: bool| {
-            let Some(condition) = self.condition.as_ref().filter(|_| is_last || lefts.len() - tested >= PAIRS_AT_ONCE) else {
+            let Some(condition) = self.condition.as_ref().filter(|_| is_last || lefts.len() - tested >= PAIRS_AT_ONCE)
+            else {
                 return if lefts.len() > most_rows + PAIRS_AT_ONCE { Err(rows::too_many(most_rows)) } else { Ok(()) };
             };
             let (some_lefts, some_rights) = (lefts.split_off(tested), rights.split_off(tested));
             let pairs = self.side_by_side(left, &index.rows, &some_lefts, some_rights.clone().into())?;
-            for (start, answers) in sift(&pairs, failures, |pairs| condition.evaluate(pairs)?.into_array(pairs.num_rows()))? {
+            for (start, answers) in
+                sift(&pairs, failures, |pairs| condition.evaluate(pairs)?.into_array(pairs.num_rows()))?
+            {
                 for (_, at) in answers.as_boolean().iter().zip(start..).filter(|(answer, _)| *answer == Some(true)) {
                     lefts.push(some_lefts[at]);
                     rights.push(some_rights[at]);

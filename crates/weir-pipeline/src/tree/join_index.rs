@@ -43,8 +43,13 @@ impl Pairing {
         let columns = rows::columns(rows, keys)?;
         let parts = columns.iter().filter(|_| !self.null_is_a_key);
         let nulls = parts.fold(None, |nulls, part| NullBuffer::union(nulls.as_ref(), part.logical_nulls().as_ref()));
-        let is_whole = |row| nulls.as_ref().is_none_or(|it| it.is_valid(row)) && times.iter().all(|it| it[row] != NO_TIME);
-        Ok(rows::hashes(&columns, rows.num_rows())?.into_iter().zip(0..).map(|(key, row)| is_whole(row).then_some(key)).collect())
+        let is_whole =
+            |row| nulls.as_ref().is_none_or(|it| it.is_valid(row)) && times.iter().all(|it| it[row] != NO_TIME);
+        Ok(rows::hashes(&columns, rows.num_rows())?
+            .into_iter()
+            .zip(0..)
+            .map(|(key, row)| is_whole(row).then_some(key))
+            .collect())
     }
 
     fn times(&self, rows: &RecordBatch, side: fn(&Band) -> &String) -> Result<Vec<Vec<i64>>> {
@@ -56,7 +61,9 @@ impl Pairing {
         let keys = self.keys(&rows, &self.right_keys, &times)?;
         // Of rows at one time, an as-of join must always take the same.
         let ties = if self.is_as_of { rows::hashes(rows.columns(), rows.num_rows())? } else { vec![0; keys.len()] };
-        let entry = |(key, row): (Option<u128>, usize)| Some((key?, times.first().map(|it| it[row]), ties[row] as u64, row as u32));
+        let entry = |(key, row): (Option<u128>, usize)| {
+            Some((key?, times.first().map(|it| it[row]), ties[row] as u64, row as u32))
+        };
         let mut entries: Vec<_> = keys.into_iter().zip(0..).filter_map(entry).collect();
         entries.sort_unstable();
         let (mut places, mut start) = (HashMap::default(), 0);
@@ -70,7 +77,12 @@ impl Pairing {
     }
 
     /// Calls `found` with each left row and a right row that it pairs with, in order of the left rows.
-    pub fn pair(&self, left: &RecordBatch, index: &JoinIndex, mut found: impl FnMut(u32, u32) -> Result<()>) -> Result<()> {
+    pub fn pair(
+        &self,
+        left: &RecordBatch,
+        index: &JoinIndex,
+        mut found: impl FnMut(u32, u32) -> Result<()>,
+    ) -> Result<()> {
         let times = self.times(left, |band| &band.left)?;
         for (row, key) in self.keys(left, &self.left_keys, &times)?.into_iter().enumerate() {
             let Some(mut place) = key.and_then(|key| index.places.get(&key)).cloned() else { continue };

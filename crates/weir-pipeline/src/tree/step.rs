@@ -78,7 +78,8 @@ impl Failures {
 
     fn add(&self, row: &RecordBatch, error: &DataFusionError) -> Result<()> {
         let plain = |(name, data_type): (String, _)| (super::build::plain_name(&name).to_owned(), data_type);
-        let row = rows::batch(&rows::schema_of(rows::columns_of(row.schema_ref()).map(plain)), row.columns().into(), 1)?;
+        let row =
+            rows::batch(&rows::schema_of(rows::columns_of(row.schema_ref()).map(plain)), row.columns().into(), 1)?;
         let (json, message) = (Renderer::of_rows(&row).map_err(rows::own)?.json(0), error.find_root().message().into());
         self.0.lock().push(Failure { json, message });
         Ok(())

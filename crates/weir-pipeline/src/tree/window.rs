@@ -99,10 +99,15 @@ impl Window {
         read: impl Fn((i64, i64)) -> (i64, i64),
     ) -> Result<RecordBatch> {
         let order = self.functions[0].order_by().iter().map(|key| key.evaluate_to_sort_column(context));
-        let plain = |names| Ok::<_, datafusion::error::DataFusionError>(rows::columns(context, names)?.into_iter().map(|values| SortColumn { values, options: None }));
+        let plain = |names| {
+            Ok::<_, datafusion::error::DataFusionError>(
+                rows::columns(context, names)?.into_iter().map(|values| SortColumn { values, options: None }),
+            )
+        };
         let order: Vec<_> =
             plain(&self.partition)?.chain(order.collect::<Result<Vec<_>>>()?).chain(plain(&self.key)?).collect();
-        let sorted = if order.is_empty() { context.clone() } else { rows::take(context, &lexsort_to_indices(&order, None)?)? };
+        let sorted =
+            if order.is_empty() { context.clone() } else { rows::take(context, &lexsort_to_indices(&order, None)?)? };
         let (partitions, times) = (rows::hashes_of(&sorted, &self.partition)?, self.times(&sorted)?);
         let (mut places, mut start) = (HashMap::default(), 0);
         for run in partitions.chunk_by(u128::eq) {
@@ -121,7 +126,8 @@ impl Window {
                 unsettled.insert(partition, span);
                 continue;
             }
-            let within = |(first, last)| times.partition_point(|it| *it < first)..times.partition_point(|it| *it <= last);
+            let within =
+                |(first, last)| times.partition_point(|it| *it < first)..times.partition_point(|it| *it <= last);
             let (affected, needed) = (within(affected), within(needed));
             if !affected.is_empty() {
                 let frame = sorted.slice(place.start + needed.start, needed.len());
@@ -149,7 +155,11 @@ impl Window {
         on_input.0.extend(self.time.clone().zip(times.clone()));
         let seeds = rows::collect(&self.input.schema(), self.input.fetch(at, on_input.clone()), at.most_rows).await?;
         let seeds = on_input.keep(&seeds)?;
-        if times.is_some() { self.near(at, &seeds).await } else { self.evaluate(&seeds, &mut self.spans_of(&seeds)?, |_| ALL_TIME) }
+        if times.is_some() {
+            self.near(at, &seeds).await
+        } else {
+            self.evaluate(&seeds, &mut self.spans_of(&seeds)?, |_| ALL_TIME)
+        }
     }
 }
 
@@ -166,7 +176,8 @@ impl Operator for Window {
         }
         let (touched, now) = (delta.touched()?, weir_core::clock::now_micros());
         self.latest.fetch_max(self.times(&touched)?.into_iter().max().unwrap_or(i64::MIN).min(now), Ordering::Relaxed);
-        Delta { removed: self.near(&step.old, &touched).await?, added: self.near(&step.new, &touched).await? }.cancelled()
+        Delta { removed: self.near(&step.old, &touched).await?, added: self.near(&step.new, &touched).await? }
+            .cancelled()
     }
 
     fn fetch<'a>(&'a self, at: &'a Version, selector: Selector) -> Batches<'a> {

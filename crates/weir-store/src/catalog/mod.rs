@@ -1,4 +1,4 @@
-//! What has been declared: tenants, tokens, contracts and streams. Nothing here changes as data flows.
+//! What has been declared: tenants, tokens, contracts, streams and pipelines. Nothing here changes as data flows.
 
 mod sqlite;
 
@@ -44,6 +44,17 @@ pub struct StreamRecord {
     pub contract: ContractRecord,
 }
 
+/// A file of a project that is not a contract.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ResourceRecord {
+    pub kind: String,
+    pub name: String,
+    pub file: String,
+    pub text: String,
+    /// The operator or an admin applied it, so it needs no grant.
+    pub is_trusted: bool,
+}
+
 /// A stream that a contract defines.
 #[derive(Debug, Clone)]
 pub struct StreamClaim {
@@ -63,15 +74,22 @@ pub trait Catalog: Send + Sync {
     async fn add_token(&self, token: &TokenRecord) -> Result<()>;
 
     async fn streams(&self) -> Result<Vec<StreamRecord>>;
-    /// Stores all the contracts and points their streams at them, or does nothing.
+    /// Stores all the contracts and resources and points the streams at theirs, or does nothing.
     async fn apply(
         &self,
         tenant: TenantId,
         contracts: &[(ContractRecord, Vec<StreamClaim>)],
+        resources: &[ResourceRecord],
     ) -> Result<Vec<StreamRecord>>;
     /// Oldest first.
     async fn revisions(&self, tenant: TenantId, contract_id: &str) -> Result<Vec<ContractRecord>>;
     async fn delete_stream(&self, stream: StreamId) -> Result<()>;
+
+    async fn resources(&self, tenant: TenantId) -> Result<Vec<ResourceRecord>>;
+    async fn delete_resource(&self, tenant: TenantId, kind: &str, name: &str) -> Result<()>;
+
+    async fn paused(&self, tenant: TenantId) -> Result<Vec<String>>;
+    async fn set_paused(&self, tenant: TenantId, pipeline: &str, is_paused: bool) -> Result<()>;
 
     /// The whole catalog, as the file that a restored data folder has.
     async fn to_file(&self) -> Result<Vec<u8>>;

@@ -32,4 +32,21 @@ create table streams (
     unique (tenant, name)
 ) strict;
 
+-- Pipelines, and all else that is declared by a file and is not a contract.
+create table resources (
+    tenant integer not null references tenants,
+    kind text not null,
+    name text not null,
+    file text not null,
+    text text not null,
+    is_trusted integer not null,
+    primary key (tenant, kind, name)
+) strict;
+
+create table paused_pipelines (
+    tenant integer not null references tenants,
+    name text not null,
+    primary key (tenant, name)
+) strict;
+
 pragma user_version = 1;

@@ -42,8 +42,13 @@ impl SqliteCatalog {
         &self,
         tenant: TenantId,
         contracts: &[(ContractRecord, Vec<StreamClaim>)],
+        resources: &[ResourceRecord],
     ) -> sqlx::Result<Vec<StreamRecord>> {
         let (mut transaction, mut streams) = (self.0.begin().await?, Vec::new());
+        for ResourceRecord { kind, name, file, text, is_trusted } in resources {
+            let replace = query("replace into resources values ($1, $2, $3, $4, $5, $6)").bind(tenant.0);
+            replace.bind(kind).bind(name).bind(file).bind(text).bind(is_trusted).execute(&mut *transaction).await?;
+        }
         // A name may pass from one stream to another in one step.
         for id in contracts.iter().flat_map(|(_, claims)| claims).filter_map(|claim| claim.id) {
             query("update streams set name = null where id = $1").bind(id.0).execute(&mut *transaction).await?;
@@ -165,8 +170,34 @@ impl Catalog for SqliteCatalog {
         &self,
         tenant: TenantId,
         contracts: &[(ContractRecord, Vec<StreamClaim>)],
+        resources: &[ResourceRecord],
     ) -> Result<Vec<StreamRecord>> {
-        self.try_apply(tenant, contracts).await.map_err(write_error)
+        self.try_apply(tenant, contracts, resources).await.map_err(write_error)
+    }
+
+    async fn resources(&self, tenant: TenantId) -> Result<Vec<ResourceRecord>> {
+        let select = sqlx::query_as("select kind, name, file, text, is_trusted from resources where tenant = $1");
+        let rows = select.bind(tenant.0).fetch_all(&self.0).await.context(READING)?;
+        let record = |(kind, name, file, text, is_trusted)| ResourceRecord { kind, name, file, text, is_trusted };
+        Ok(rows.into_iter().map(record).collect())
+    }
+
+    async fn delete_resource(&self, tenant: TenantId, kind: &str, name: &str) -> Result<()> {
+        let delete = query("delete from resources where tenant = $1 and kind = $2 and name = $3");
+        delete.bind(tenant.0).bind(kind).bind(name).execute(&self.0).await.map(drop).map_err(write_error)
+    }
+
+    async fn paused(&self, tenant: TenantId) -> Result<Vec<String>> {
+        let select = query_scalar("select name from paused_pipelines where tenant = $1");
+        select.bind(tenant.0).fetch_all(&self.0).await.context(READING)
+    }
+
+    async fn set_paused(&self, tenant: TenantId, pipeline: &str, is_paused: bool) -> Result<()> {
+        let change = query(match is_paused {
+            true => "replace into paused_pipelines values ($1, $2)",
+            false => "delete from paused_pipelines where tenant = $1 and name = $2",
+        });
+        change.bind(tenant.0).bind(pipeline).execute(&self.0).await.map(drop).map_err(write_error)
     }
 
     async fn revisions(&self, tenant: TenantId, contract_id: &str) -> Result<Vec<ContractRecord>> {

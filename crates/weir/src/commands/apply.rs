@@ -13,7 +13,7 @@ use crate::terminal::Output;
 
 #[derive(Args)]
 pub struct Project {
-    /// A contract, or a folder to look for contracts in
+    /// A contract or a pipeline, or a folder to look for them in
     #[arg(default_value = ".")]
     pub path: PathBuf,
     #[command(flatten)]
@@ -22,7 +22,7 @@ pub struct Project {
     pub connection: Connection,
 }
 
-/// Send contracts to the server, to make or change their streams
+/// Send contracts and pipelines to the server, to make or change them
 #[derive(Args)]
 #[command(after_help = "Example:\n  weir apply contracts/")]
 pub struct Apply {
@@ -30,7 +30,7 @@ pub struct Apply {
     project: Project,
 }
 
-/// Show what `apply` would change, and try each changed contract on what is stored
+/// Show what `apply` would change or break, and try each changed contract on what is stored
 #[derive(Args)]
 #[command(after_help = "Example:\n  weir plan .")]
 pub struct Plan {
@@ -54,18 +54,30 @@ impl Project {
     pub fn send(&self, is_plan: bool) -> Result<Status> {
         let resources = project::resources(&self.path)?;
         if resources.is_empty() && !is_plan {
-            return Err(Error::invalid(format!("found no contract in {}", self.path.display()))
+            return Err(Error::invalid(format!("found no contract or pipeline in {}", self.path.display()))
                 .hint("a contract is a YAML file with `kind: DataContract`; `weir infer` drafts one"));
         }
         let endpoint = if is_plan { "plan" } else { "apply" };
         let applied: Applied = self.connection.open()?.post(&[endpoint], &json!({"resources": resources}))?;
         self.output.show(&applied, || lines(&applied, is_plan, &self.path))?;
-        Ok(Status::failed_if(applied.streams.iter().any(|stream| stream.refusal.is_some())))
+        Ok(Status::failed_if(
+            !applied.broken.is_empty() || applied.streams.iter().any(|stream| stream.refusal.is_some()),
+        ))
     }
 }
 
 fn lines(applied: &Applied, is_plan: bool, path: &Path) -> Vec<String> {
     let mut lines: Vec<_> = applied.streams.iter().flat_map(|stream| stream_lines(stream, is_plan)).collect();
+    for change in &applied.resources {
+        lines.push(format!("{} {}: {}", change.kind.name().to_lowercase(), change.name, done(change.action, is_plan)));
+    }
+    for refusal in &applied.broken {
+        lines.push(format!("pipeline {} ({}) would break: {}", refusal.pipeline, refusal.file, refusal.message));
+        lines.extend(refusal.hint.iter().map(|hint| format!("  hint: {hint}")));
+    }
+    if path.is_dir() && !applied.unlisted_resources.is_empty() {
+        lines.push(format!("no longer in the project, and still in use: {}", listed(&applied.unlisted_resources, 20)));
+    }
     if path.is_dir() && !applied.unlisted.is_empty() {
         let names = listed(&applied.unlisted, 20);
         lines.push(format!(
@@ -76,15 +88,18 @@ fn lines(applied: &Applied, is_plan: bool, path: &Path) -> Vec<String> {
     lines
 }
 
-fn stream_lines(stream: &StreamChange, is_plan: bool) -> Vec<String> {
-    let action = match (stream.action, is_plan) {
+fn done(action: Action, is_plan: bool) -> &'static str {
+    match (action, is_plan) {
         (Action::Unchanged, _) => "unchanged",
         (Action::Create, false) => "created",
         (Action::Update, false) => "updated",
         (Action::Create, true) => "would be created",
         (Action::Update, true) => "would be updated",
-    };
-    let mut lines = vec![format!("{} {}: {action}", stream.stream, stream.version)];
+    }
+}
+
+fn stream_lines(stream: &StreamChange, is_plan: bool) -> Vec<String> {
+    let mut lines = vec![format!("{} {}: {}", stream.stream, stream.version, done(stream.action, is_plan))];
     for change in &stream.changes {
         let place = change.property.as_ref().map(|property| format!("{property}: ")).unwrap_or_default();
         lines.push(format!(

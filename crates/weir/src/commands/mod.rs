@@ -9,6 +9,7 @@ pub mod doctor;
 pub mod exchange;
 pub mod infer;
 pub mod lint;
+pub mod pipelines;
 pub mod profile;
 pub mod push;
 pub mod rename;

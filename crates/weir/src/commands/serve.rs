@@ -25,7 +25,7 @@ use crate::terminal::TextOrJson;
     after_help = "Example:\n  weir serve .\n\nThe admin token is WEIR_ADMIN_TOKEN, or else admin.token in the data folder."
 )]
 pub struct Serve {
-    /// A folder whose contracts are applied to the default tenant at start
+    /// A folder whose contracts and pipelines are applied to the default tenant at start
     project: Option<PathBuf>,
     /// Where everything is stored [default: .weir in the project, or in this folder]
     #[arg(long, env = "WEIR_DATA", value_name = "DIR")]
@@ -92,6 +92,7 @@ impl ServerOptions {
             },
             query_memory_bytes: (self.query_memory as usize) << 20,
             query_timeout: self.query_timeout,
+            runs_pipelines: true,
         };
         let engine = Engine::open(data, options).await?;
         let token = discovery::admin_token(engine.folder())?;

@@ -16,6 +16,7 @@ mod inferring;
 mod limits;
 mod one_verdict;
 mod operating;
+mod pipelines;
 mod pushing;
 mod queries;
 mod rename;

@@ -18,7 +18,8 @@ const MERGEABLE: &str = "count sum avg min max first_value last_value bool_and b
 
 fn is_mergeable(function: &LoweredAggregate) -> bool {
     let name = function.aggregate.fun().name();
-    !function.aggregate.is_distinct() && (name.starts_with("regr_") || MERGEABLE.split_whitespace().any(|it| it == name))
+    !function.aggregate.is_distinct()
+        && (name.starts_with("regr_") || MERGEABLE.split_whitespace().any(|it| it == name))
 }
 
 impl Builder<'_> {
@@ -27,16 +28,19 @@ impl Builder<'_> {
             return Err(refusal("it has grouping sets"));
         }
         let input = self.node(&plan.input, false)?;
-        let resolve = |exprs: &[Expr]| exprs.iter().map(|it| input.resolve(it, &plan.input)).collect::<Result<Vec<_>>>();
+        let resolve =
+            |exprs: &[Expr]| exprs.iter().map(|it| input.resolve(it, &plan.input)).collect::<Result<Vec<_>>>();
         let (groups, mut calls) = (resolve(&plan.group_expr)?, resolve(&plan.aggr_expr)?);
         let mut labels = plan.schema.fields().iter().map(|field| field.name().as_str());
-        let (input, mut visible) = self.project(input, labels.by_ref().take(groups.len()).zip(groups).collect(), true)?;
+        let (input, mut visible) =
+            self.project(input, labels.by_ref().take(groups.len()).zip(groups).collect(), true)?;
         let mut keys = visible.clone();
         let mut seen = foldhash::HashSet::default();
         keys.retain(|key| seen.insert(key.clone()));
 
         // The end of a window follows from its start. That of a session or a shift is among the group's rows.
-        let ends: Vec<_> = keys.iter().filter_map(|key| Some((key.clone(), self.facts[key].complete_at.clone()?))).collect();
+        let ends: Vec<_> =
+            keys.iter().filter_map(|key| Some((key.clone(), self.facts[key].complete_at.clone()?))).collect();
         let is_own = |(key, end): &&(String, Expr)| end.column_refs().iter().all(|column| column.name == *key);
         let own_end = ends.iter().find(is_own).map(|(_, end)| end.clone());
         let ends: Vec<_> = ends.iter().filter(|it| !is_own(it)).collect();
@@ -75,7 +79,8 @@ impl Builder<'_> {
             is_loose: false,
             ..input.traits.clone()
         };
-        let typed = keys.iter().map(|key| Ok((key.clone(), input.type_of(key)?))).collect::<Result<Vec<(_, DataType)>>>()?;
+        let typed =
+            keys.iter().map(|key| Ok((key.clone(), input.type_of(key)?))).collect::<Result<Vec<(_, DataType)>>>()?;
         let node = Aggregate {
             bucket_keys: functions.iter().all(is_mergeable).then_some(bucket_keys),
             grouping: Grouping {

@@ -30,15 +30,21 @@ fn orderings(condition: &Expr) -> Vec<(&Expr, &Expr)> {
 /// How far apart the condition keeps the two sides' times.
 fn bands(condition: Option<&Expr>, left: &Schema, right: &Schema) -> Vec<Band> {
     let of_side = |expr: &Expr, side: &Schema| {
-        origin(expr, side).filter(|it| side.field_with_name(&it.column).is_ok_and(|it| rows::is_temporal(it.data_type())))
+        origin(expr, side)
+            .filter(|it| side.field_with_name(&it.column).is_ok_and(|it| rows::is_temporal(it.data_type())))
     };
     // The least that the later expression's column can lie after the earlier one's.
     let apart = |earlier: &Origin, later: &Origin| Offset(earlier.offset.plus(later.offset.reversed()).0, i64::MAX);
     let mut bands = Vec::<Band>::new();
     for (earlier, later) in condition.into_iter().flat_map(orderings) {
-        let band = match (of_side(earlier, left).zip(of_side(later, right)), of_side(later, left).zip(of_side(earlier, right))) {
+        let band = match (
+            of_side(earlier, left).zip(of_side(later, right)),
+            of_side(later, left).zip(of_side(earlier, right)),
+        ) {
             (Some((left, right)), _) => Band { offset: apart(&left, &right), left: left.column, right: right.column },
-            (_, Some((left, right))) => Band { offset: apart(&right, &left).reversed(), left: left.column, right: right.column },
+            (_, Some((left, right))) => {
+                Band { offset: apart(&right, &left).reversed(), left: left.column, right: right.column }
+            }
             _ => continue,
         };
         match bands.iter_mut().find(|it| (&it.left, &it.right) == (&band.left, &band.right)) {
@@ -99,7 +105,9 @@ impl Builder<'_> {
         };
 
         // A change on the right is joined again with all that its left rows pair with, so the events go on the left.
-        let bands_of = |left: &Side, right: &Side| bands(condition.as_ref(), &left.built.node.schema(), &right.built.node.schema());
+        let bands_of = |left: &Side, right: &Side| {
+            bands(condition.as_ref(), &left.built.node.schema(), &right.built.node.schema())
+        };
         let right_is_in_period = matches!(&bands_of(&left, &right)[..], [start, end] if start.right == end.right);
         let kind = match plan.join_type {
             Inner if right.built.traits.grows && (!left.built.traits.grows || right_is_in_period) => None,
@@ -135,7 +143,8 @@ impl Builder<'_> {
             _ => Offset(1, i64::MAX),
         };
         let bands = vec![Band { left: left_time, right: right_time, offset }];
-        let pairing = Pairing { left_keys: left.keys, right_keys: right.keys, null_is_a_key: false, bands, is_as_of: true };
+        let pairing =
+            Pairing { left_keys: left.keys, right_keys: right.keys, null_is_a_key: false, bands, is_as_of: true };
         let visible = [&left.built.visible[..], &right.built.visible].concat();
         self.paired(left.built, right.built, JoinType::Left, pairing, None, visible)
     }
@@ -179,7 +188,9 @@ impl Builder<'_> {
         let ends: Vec<_> = ends.into_iter().chain(right.final_at.filter(|_| shows_right).map(ident)).collect();
         let is_small = (pairing.bands.is_empty() && !right.traits.is_live) || (pairing.is_as_of && !right.traits.grows);
         let node = Join {
-            condition: condition.map(|it| self.state.create_physical_expr(it, &DFSchema::try_from(pairs.clone())?)).transpose()?,
+            condition: condition
+                .map(|it| self.state.create_physical_expr(it, &DFSchema::try_from(pairs.clone())?))
+                .transpose()?,
             is_loose: left.traits.is_loose || right.traits.is_loose,
             right_sources: right.traits.sources.clone(),
             held: parking_lot::Mutex::new(if is_small { Held::NotYet } else { Held::Never }),

@@ -240,7 +240,8 @@ impl Builder<'_> {
         let shown: Vec<_> = scan.projected_schema.fields().iter().map(|field| field.name().as_str()).collect();
         let hidden = key.iter().filter(|part| needs_key && !shown.contains(part));
         let columns: Vec<_> = shown.iter().chain(hidden).map(|name| name.to_string()).collect();
-        let typed = |label: &String| Ok((names[label.as_str()].clone(), stored.field_with_name(label)?.data_type().clone()));
+        let typed =
+            |label: &String| Ok((names[label.as_str()].clone(), stored.field_with_name(label)?.data_type().clone()));
         let schema = rows::schema_of(columns.iter().map(typed).collect::<Result<Vec<_>>>()?);
         let grows = time.is_some_and(|time| object.settings.mode == Mode::Append || key.contains(&time));
         Ok(Built {
@@ -347,7 +348,8 @@ impl Builder<'_> {
         }
         input.key.push(if origin.is_some() { name.clone() } else { number.clone() });
         let schema = input.node.schema();
-        let columns = rows::columns_of(&schema).map(|(it, kind)| if it == name { (it, item.clone()) } else { (it, kind) });
+        let columns =
+            rows::columns_of(&schema).map(|(it, kind)| if it == name { (it, item.clone()) } else { (it, kind) });
         let node = Unnest {
             list: schema.index_of(&name)?,
             schema: rows::schema_of(columns.chain([(number, DataType::UInt32)])),
@@ -364,7 +366,8 @@ impl Builder<'_> {
         let mut visible = Vec::new();
         for (place, field) in union.schema.fields().iter().enumerate() {
             let all = |has: fn(&Facts) -> bool| inputs.iter().all(|input| has(&self.facts[&input.visible[place]]));
-            let facts = Facts { is_required: all(|it| it.is_required), is_time: all(|it| it.is_time), ..Facts::default() };
+            let facts =
+                Facts { is_required: all(|it| it.is_required), is_time: all(|it| it.is_time), ..Facts::default() };
             visible.push(self.new_column(field.name(), facts));
         }
         let key = self.new_column("key", Facts::default());
@@ -374,7 +377,10 @@ impl Builder<'_> {
             let mut columns = Vec::new();
             for ((name, own), field) in visible.iter().zip(&input.visible).zip(union.schema.fields()) {
                 let is_typed = input.type_of(own)? == *field.data_type();
-                columns.push((name.clone(), if is_typed { ident(own) } else { cast(ident(own), field.data_type().clone()) }));
+                columns.push((
+                    name.clone(),
+                    if is_typed { ident(own) } else { cast(ident(own), field.data_type().clone()) },
+                ));
             }
             let parts = input.key.iter().map(ident).chain([lit(number as i64)]);
             columns.extend(needs_key.then(|| (key.clone(), row_key::call(parts))));

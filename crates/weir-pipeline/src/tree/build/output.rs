@@ -40,23 +40,31 @@ pub(crate) struct OutputColumn {
 impl Builder<'_> {
     pub(super) fn output(self, root: Built, schema: &DFSchema) -> Result<Tree> {
         let labels = schema.fields().iter().map(|field| field.name().as_str());
-        let mut shown: Vec<_> = labels.zip(&root.visible).filter(|(label, _)| !RESERVED_NAMES.contains(label)).collect();
-        let selected = |shown: &[(&str, &String)], label| shown.iter().find(|(it, _)| *it == label).map(|(_, it)| (*it).clone());
+        let mut shown: Vec<_> =
+            labels.zip(&root.visible).filter(|(label, _)| !RESERVED_NAMES.contains(label)).collect();
+        let selected =
+            |shown: &[(&str, &String)], label| shown.iter().find(|(it, _)| *it == label).map(|(_, it)| (*it).clone());
         // With `_final` beside it, `_final_at` is only another pipeline's column passing through.
         let chosen_end = selected(&shown, FINAL_AT).filter(|_| selected(&shown, FINAL).is_none());
         let final_at = chosen_end.or(root.final_at.clone());
         shown.retain(|(label, _)| final_at.is_none() || ![FINAL, FINAL_AT].contains(label));
 
         let label_of = |name: &String| shown.iter().find(|(_, it)| *it == name).map(|(label, _)| label.to_string());
-        let is_plain = |name: &&String| self.facts[*name].is_required && root.type_of(name).is_ok_and(|it| !it.is_nested());
-        let own_key = root.key.iter().map(|part| Some(part).filter(is_plain).and_then(label_of)).collect::<Option<Vec<_>>>();
+        let is_plain =
+            |name: &&String| self.facts[*name].is_required && root.type_of(name).is_ok_and(|it| !it.is_nested());
+        let own_key =
+            root.key.iter().map(|part| Some(part).filter(is_plain).and_then(label_of)).collect::<Option<Vec<_>>>();
         let own_key = own_key.filter(|key| !key.is_empty());
-        let times = shown.iter().map(|(_, name)| *name).filter(|name| root.type_of(name).ok() == Some(timestamp_type()));
+        let times =
+            shown.iter().map(|(_, name)| *name).filter(|name| root.type_of(name).ok() == Some(timestamp_type()));
         let times = times.filter(|name| self.facts[*name].is_time || self.facts[*name].complete_at.is_some());
         let time = times.min_by_key(|name| (!root.key.contains(name), !self.facts[*name].is_time));
         // A key that holds the time is quick to look up, but must not change when its row is revised.
-        let keyed_time = time.filter(is_plain).filter(|it| root.key.contains(it) || (root.traits.grows && !root.traits.revises));
-        let key = own_key.clone().unwrap_or_else(|| [KEY.to_owned()].into_iter().chain(keyed_time.and_then(label_of)).collect());
+        let keyed_time =
+            time.filter(is_plain).filter(|it| root.key.contains(it) || (root.traits.grows && !root.traits.revises));
+        let key = own_key
+            .clone()
+            .unwrap_or_else(|| [KEY.to_owned()].into_iter().chain(keyed_time.and_then(label_of)).collect());
         let (is_sliceable, time) = (time.is_some_and(|time| self.facts[time].is_time), time.and_then(label_of));
         shown.retain(|(label, _)| own_key.is_some() || *label != KEY);
 

@@ -34,9 +34,10 @@ fn reach(call: &WindowFunction) -> (Reach, Reach) {
     };
     let name = call.fun.name();
     let reaches = match name {
-        "lag" | "lead" => second.map_or(Some(1), |it| count(it?)).filter(|_| !skips_nulls).map(|count| {
-            if (name == "lag") == (count >= 0) { (rows(count), none) } else { (none, rows(count)) }
-        }),
+        "lag" | "lead" => second
+            .map_or(Some(1), |it| count(it?))
+            .filter(|_| !skips_nulls)
+            .map(|count| if (name == "lag") == (count >= 0) { (rows(count), none) } else { (none, rows(count)) }),
         "session_start" => second.flatten().and_then(Offset::of).map(|gap| (Reach { gap: gap.1, ..none }, none)),
         _ if name.ends_with("_value") || matches!(call.fun, WindowFunctionDefinition::AggregateUDF(_)) => {
             let before = match &params.window_frame.start_bound {
@@ -104,7 +105,8 @@ impl Builder<'_> {
         }
         input.visible.extend(results.iter().map(|(name, _)| name.clone()));
         let sums = |expr| call_of(expr).is_ok_and(|it| matches!(it.fun, WindowFunctionDefinition::AggregateUDF(_)));
-        let is_inexact = input.traits.is_inexact || calls.iter().zip(&results).any(|(it, (_, kind))| sums(it) && kind.is_floating());
+        let is_inexact =
+            input.traits.is_inexact || calls.iter().zip(&results).any(|(it, (_, kind))| sums(it) && kind.is_floating());
         let node = Window {
             schema: rows::schema_of(rows::columns_of(&schema).chain(results)),
             key: input.key.clone(),

@@ -1,0 +1,108 @@
+//! All of a tenant's pipelines, planned against its streams as they are about to be.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use weir_core::{Error, Result, text};
+use weir_pipeline::{Known, Outline, Plan, Spec};
+use weir_quality::Compiled;
+
+use crate::declared::{Declared, faulty};
+use crate::{Resource, Session, engine};
+
+/// Why a pipeline could not run.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Refusal {
+    pub pipeline: String,
+    pub file: String,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Planned {
+    pub spec: Arc<Spec>,
+    /// The resource that declares it, and that one's file.
+    pub resource: String,
+    pub file: String,
+    pub outline: Outline,
+    pub notices: Vec<String>,
+    /// All that it depends on. It starts again when this changes.
+    pub signature: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Planning {
+    /// Each after those that feed it.
+    pub pipelines: Vec<Planned>,
+    /// Of the outputs that the project has no contract for.
+    pub contracts: Vec<Compiled>,
+    pub refusals: Vec<Refusal>,
+}
+
+impl Session {
+    pub(crate) fn known(&self) -> Known {
+        self.tenant.streams().into_iter().map(|(name, stream)| (name, stream.snapshot())).collect()
+    }
+
+    pub(crate) async fn plan_pipelines(&self, declared: &Declared, mut known: Known) -> Result<Planning> {
+        let (pipelines, mut planning) = (declared.pipelines()?, Planning::default());
+        let specs: Vec<_> = pipelines.iter().map(|(spec, _)| spec).collect();
+        for spec in weir_pipeline::in_order(&specs, &known).map_err(|error| faulty("nothing was applied", error))? {
+            let Some((_, record)) = pipelines.iter().find(|(it, _)| it.name == spec.name) else { continue };
+            let (resource, file) = (record.name.clone(), record.file.clone());
+            let (outline, notices) = match self.plan_pipeline(spec, &file, &mut known, &mut planning.contracts).await {
+                Ok(planned) => planned,
+                Err(Error { message, hint, .. }) => {
+                    planning.refusals.push(Refusal { pipeline: spec.name.clone(), file: file.clone(), message, hint });
+                    Default::default()
+                }
+            };
+            let streams = outline.inputs.iter().map(|input| input.stream.as_str()).chain([spec.stream()]);
+            let contracts = streams.filter_map(|name| known.get(name)).map(|it| &it.definition.contract);
+            let contracts: Vec<_> = contracts.map(|it| (&it.document.text, &it.variables)).collect();
+            let signature = format!("{spec:?} {contracts:?}");
+            planning.pipelines.push(Planned {
+                spec: Arc::new(spec.clone()),
+                resource,
+                file,
+                outline,
+                notices,
+                signature,
+            });
+        }
+        Ok(planning)
+    }
+
+    /// Adds its output to `known`, and to `contracts` if that is derived.
+    async fn plan_pipeline(
+        &self,
+        spec: &Spec,
+        file: &str,
+        known: &mut Known,
+        contracts: &mut Vec<Compiled>,
+    ) -> Result<(Outline, Vec<String>)> {
+        if !spec.writes() {
+            let missing = || Error::invalid(format!("it has no `sql`, and there is no stream `{}`", spec.stream()));
+            let hint = || text::suggest(spec.stream(), known.keys().map(String::as_str));
+            return known.get(spec.stream()).map(|_| Default::default()).ok_or_else(|| missing().hint(hint()));
+        }
+        if let Ok(stream) = self.tenant.stream(spec.stream())
+            && stream.snapshot().holds_pushed_rows()
+        {
+            return Err(Error::invalid(format!(
+                "`{}` holds records that were pushed, which it would delete",
+                spec.stream()
+            ))
+            .hint("name another stream in `output.stream`"));
+        }
+        let plan = Plan::new(spec, known, &self.engine.sql).await?;
+        if let Some(text) = plan.contract(spec, known.get(spec.stream()).map(|it| &*it.definition.contract)) {
+            let compiled = Resource { name: file.to_owned(), text, variables: Default::default() }.compile()?;
+            known.insert(spec.stream().to_owned(), engine::unmade(&compiled, &compiled.gates[0])?);
+            contracts.push(compiled);
+        }
+        Ok((plan.outline, plan.notices))
+    }
+}
