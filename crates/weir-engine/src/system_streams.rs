@@ -43,6 +43,9 @@ impl Session {
         to_completion(async move {
             let _alone = session.tenant.declaring.lock().await;
             let (engine, tenant) = (&session.engine, &session.tenant);
+            if let Some(stream) = tenant.system_stream(name).filter(is_current) {
+                return Ok(stream);
+            }
             let id = tenant.system_stream(name).map(|stream| stream.definition().id);
             let claim = StreamClaim { id, name: name.clone(), wanted_location: format!("{}/{name}", tenant.name) };
             let records =

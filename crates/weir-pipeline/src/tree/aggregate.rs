@@ -97,7 +97,7 @@ impl Aggregate {
         let parser = codec.parser();
         let held = codec.convert_rows(held.into_iter().map(|state| parser.parse(state)))?;
         let each: Vec<_> = (0..keys.num_rows()).collect();
-        let states = self.grouping.merged(&[(&held, &known), (&fresh, &each)], each.len())?.states()?;
+        let states = self.grouping.merged(&[(&fresh, &each), (&held, &known)], each.len())?.states()?;
         self.remember(&mut buckets, &keys, &states)?;
 
         let count = |buckets: &HashMap<u128, Bucket>| buckets.values().map(|it| it.states.len()).sum::<usize>();

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, AsArray, RecordBatch, new_empty_array};
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::error::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::aggregate::LoweredAggregate;
@@ -46,7 +46,8 @@ impl Grouping {
         groups.add(&RecordBatch::new_empty(input.clone())).map(|()| groups)
     }
 
-    /// Merges sets of states, each with the group of every row, into `count` groups.
+    /// Merges sets of states, each with the group of every row, into `count` groups. The first must have them all:
+    /// given no nulls, an accumulator takes every group so far to have a value.
     pub fn merged(&self, sets: &[(&[ArrayRef], &[usize])], count: usize) -> Result<Accumulators> {
         let mut accumulators = self.accumulators()?;
         for (mut states, groups) in sets.iter().copied() {
@@ -94,7 +95,9 @@ impl Groups<'_> {
         for (accumulator, function) in self.accumulators.0.iter_mut().zip(&self.grouping.functions) {
             let order = function.aggregate.order_bys().iter().map(|key| key.expr.clone());
             let arguments = function.aggregate.expressions().into_iter().chain(order).map(|it| evaluate(&it));
-            let filter = function.filter.as_ref().map(evaluate).transpose()?;
+            // With no filter, the one group of no rows would count as having a value.
+            let none = || groups.is_empty().then(|| new_empty_array(&DataType::Boolean));
+            let filter = function.filter.as_ref().map(evaluate).transpose()?.or_else(none);
             let (arguments, filter) = (arguments.collect::<Result<Vec<_>>>()?, filter.as_ref());
             if count > 0 {
                 accumulator.update_batch(&arguments, &groups, filter.map(AsArray::as_boolean), count)?;

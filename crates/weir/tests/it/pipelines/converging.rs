@@ -133,8 +133,8 @@ fn joins() {
          and r.at > e.at - interval '10 seconds' and r.at <= e.at + interval '5 seconds' group by 1, 2",
         "select r.device, r.at, p.value as power from readings r asof join power p match_condition (r.at >= p.at) on r.device = p.device",
         "select p.device, p.at, r.at as next from power p asof join readings r match_condition (p.at < r.at) on r.device = p.device",
-        "select * from (select device, date_trunc('minute', at) as minute, avg(value) as heat from readings group by 1, 2)
-         join (select device, date_trunc('minute', at) as minute, sum(value) as energy from power group by 1, 2) using (device, minute)
+        "select * from (select device, date_trunc('minute', at) as minute, avg(value) as heat from readings group by 1, 2) h
+         join (select device, date_trunc('minute', at) as minute, sum(value) as energy from power group by 1, 2) e using (device, minute)
          where heat > energy / 4",
     ]);
 }

@@ -43,7 +43,7 @@ impl Project {
     pub fn settle(&self) {
         let is_idle = || {
             let pipelines = self.pipelines();
-            assert!(pipelines.iter().all(|it| it["error"].is_null()), "{pipelines:#?}");
+            pipelines.iter().for_each(|it| assert!(it["error"].is_null(), "{}: {}", it["name"], it["error"]));
             pipelines.iter().all(|it| it["state"] == "paused" || (it["state"] == "running" && it["lag"] == 0))
         };
         // One may finish between the looks at the one after it and at itself, so one look is not enough.
@@ -117,6 +117,7 @@ pub fn converges(files: &[String], changes: &[Change], check: impl Fn(&Project))
     let seed = std::env::var("WEIR_PIPELINE_SEED").map_or(1, |seed| seed.parse().unwrap());
     let (mut random, part) = (StdRng::seed_from_u64(seed), changes.len().div_ceil(4));
     let project = Project::with_pipelines(files);
+    project.assert_converged("with no input");
     for (number, changes) in changes.chunks(part).enumerate() {
         project.change(changes);
         project.assert_converged(&format!("after part {number} in order"));
