@@ -75,7 +75,7 @@ impl Plan {
         Ok(Self {
             outline: Outline::new(spec, known, opened.keys(), &written, &optimised, &columns, key.clone()),
             notices: unsure.then(notice).into_iter().collect(),
-            reader: Arc::new(Reader { task: state.task_ctx(), state }),
+            reader: Arc::new(Reader { task: state.task_ctx(), state: Box::new(state) }),
             tree: tree.ok(),
             object,
         })

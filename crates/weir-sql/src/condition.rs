@@ -17,12 +17,17 @@ use crate::{engine, sql_error, statement};
 
 static STATE: LazyLock<SessionState> = LazyLock::new(|| engine::session_builder(Arc::default()).build());
 
-#[derive(Debug)]
 pub struct Condition {
-    logical: Expr,
-    schema: DFSchema,
-    /// `None` if the condition mentions the time, and so must be prepared afresh.
-    prepared: Option<Arc<dyn PhysicalExpr>>,
+    columns: Vec<String>,
+    /// Prepares it afresh if it mentions the time. As a closure, it also keeps DataFusion's `Expr` out of this type:
+    /// the compiler would prove all of that `Send` again in each async trait method that can reach a stream.
+    prepared: Box<dyn Fn() -> Result<Arc<dyn PhysicalExpr>> + Send + Sync>,
+}
+
+impl std::fmt::Debug for Condition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "a condition on {:?}", self.columns)
+    }
 }
 
 impl Condition {
@@ -38,26 +43,20 @@ impl Condition {
         }
         let changes = |it: &Expr| matches!(it, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable);
         let changes_with_time = logical.exists(|it| Ok(changes(it))).map_err(sql_error)?;
-        let condition = Self { logical, schema, prepared: None };
-        let prepared = condition.prepare()?;
-        Ok(Self { prepared: (!changes_with_time).then_some(prepared), ..condition })
-    }
-
-    fn prepare(&self) -> Result<Arc<dyn PhysicalExpr>> {
-        let mut state = STATE.clone();
-        state.mark_start_execution();
-        let simplified = engine::simplify(&state, self.logical.clone(), &self.schema).map_err(sql_error)?;
-        state.create_physical_expr(simplified, &self.schema).map_err(sql_error)
+        let columns = logical.column_refs().into_iter().map(|column| column.name.clone()).collect();
+        let first = prepare(&logical, &schema)?;
+        let prepared = move || if changes_with_time { prepare(&logical, &schema) } else { Ok(first.clone()) };
+        Ok(Self { columns, prepared: Box::new(prepared) })
     }
 
     /// The names of the columns that the condition reads.
     pub fn columns(&self) -> Vec<&str> {
-        self.logical.column_refs().into_iter().map(|column| column.name.as_str()).collect()
+        self.columns.iter().map(String::as_str).collect()
     }
 
     /// True, false or null for each row. Fails if it cannot be worked out for any one of them.
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<BooleanArray> {
-        evaluate(&*self.prepared.clone().map_or_else(|| self.prepare(), Ok)?, batch)
+        evaluate(&*(self.prepared)()?, batch)
     }
 
     /// As `evaluate`, but a row that fails, as by dividing by zero, gives `on_error` and leaves the others alone.
@@ -72,13 +71,20 @@ impl Condition {
                 }
             }
         }
-        let condition = self.prepared.clone().map_or_else(|| self.prepare(), Ok)?;
+        let condition = (self.prepared)()?;
         evaluate(&*condition, batch).or_else(|_| {
             let mut answers = Vec::with_capacity(batch.num_rows());
             halving(&*condition, batch, on_error, &mut answers);
             Ok(answers.into())
         })
     }
+}
+
+fn prepare(condition: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+    let mut state = STATE.clone();
+    state.mark_start_execution();
+    let simplified = engine::simplify(&state, condition.clone(), schema).map_err(sql_error)?;
+    state.create_physical_expr(simplified, schema).map_err(sql_error)
 }
 
 fn evaluate(condition: &dyn PhysicalExpr, batch: &RecordBatch) -> Result<BooleanArray> {

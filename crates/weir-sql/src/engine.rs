@@ -52,8 +52,8 @@ pub trait Tables: Send + Sync {
 
 pub struct SqlEngine {
     runtime: Arc<RuntimeEnv>,
-    /// Registering every function takes a while, and many runs need no SQL.
-    state: LazyLock<SessionState, Box<dyn FnOnce() -> SessionState + Send>>,
+    /// Lazy, since registering every function takes a while. A closure, for the reason that `Condition` gives.
+    state: Box<dyn Fn() -> SessionState + Send + Sync>,
 }
 
 impl SqlEngine {
@@ -65,7 +65,8 @@ impl SqlEngine {
     pub fn with_rules(memory_bytes: usize, add_rules: fn(SessionStateBuilder) -> SessionStateBuilder) -> Result<Self> {
         let runtime = memory::runtime_within(memory_bytes).map_err(sql_error)?;
         let shared = runtime.clone();
-        Ok(Self { runtime, state: LazyLock::new(Box::new(move || add_rules(session_builder(shared)).build())) })
+        let state = LazyLock::new(move || add_rules(session_builder(shared)).build());
+        Ok(Self { runtime, state: Box::new(move || state.clone()) })
     }
 
     pub fn runtime(&self) -> &RuntimeEnv {
@@ -107,7 +108,7 @@ impl SqlEngine {
         // Each query has a catalog of its own, so that no table of one tenant is ever in reach of another.
         let catalogs = MemoryCatalogProviderList::new();
         catalogs.register_catalog(CATALOG.to_owned(), Arc::new(catalog));
-        let context = SessionContext::new_with_state(self.state.clone());
+        let context = SessionContext::new_with_state((self.state)());
         context.register_catalog_list(Arc::new(catalogs));
         let state = context.state();
         let plan = state.statement_to_plan(Planned::Statement(Box::new(statement))).await;

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use datafusion::catalog::Session;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::{SessionState, TaskContext};
+use datafusion::execution::TaskContext;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use weir_format::Renderer;
@@ -18,7 +19,7 @@ const MOST_SLICE_ROWS: usize = 16 << 20;
 
 /// What scans of the inputs run on.
 pub(crate) struct Reader {
-    pub state: SessionState,
+    pub state: Box<dyn Session>,
     pub task: Arc<TaskContext>,
 }
 
