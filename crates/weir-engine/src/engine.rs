@@ -33,6 +33,18 @@ pub struct EngineOptions {
     pub runs_pipelines: bool,
 }
 
+impl EngineOptions {
+    /// For trying a project out on a little data.
+    pub fn for_tests() -> Self {
+        Self {
+            streams: StreamOptions::default(),
+            query_memory_bytes: 1 << 30,
+            query_timeout: Duration::from_secs(600),
+            runs_pipelines: false,
+        }
+    }
+}
+
 pub struct Engine {
     pub(crate) options: EngineOptions,
     pub(crate) catalog: Box<dyn Catalog>,

@@ -40,6 +40,12 @@ pub struct Push {
 }
 
 impl Push {
+    /// With no options.
+    pub fn new(body: Bytes, format: Format) -> Self {
+        let (encoding, replace, idempotency_key, source) = Default::default();
+        Self { body, format, encoding, atomic: false, replace, dry_run: false, idempotency_key, source, rows_before: 0 }
+    }
+
     pub(crate) fn identity(&self) -> Option<u128> {
         self.idempotency_key.as_ref().map(|key| xxh3_128(key.as_bytes()))
     }

@@ -7,6 +7,7 @@ mod data;
 mod datasets;
 mod discovery;
 mod project;
+mod project_test;
 mod report_format;
 mod simulation;
 mod terminal;
@@ -46,6 +47,7 @@ enum Command {
     Serve(serve::Serve),
     Apply(apply::Apply),
     Plan(apply::Plan),
+    Test(test::Test),
     Push(push::Push),
     Sql(sql::Sql),
     Tail(tail::Tail),
@@ -76,6 +78,7 @@ fn main() -> ExitCode {
         Command::Serve(command) => command.run(),
         Command::Apply(command) => command.run(),
         Command::Plan(command) => command.run(),
+        Command::Test(command) => command.run(),
         Command::Push(command) => command.run(),
         Command::Sql(command) => command.run(),
         Command::Tail(command) => command.run(),

@@ -75,9 +75,7 @@ impl ServerOptions {
         // Each connection and each key index is an open file.
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let runtime =
-            builder.enable_all().thread_stack_size(weir_sql::STACK_BYTES).build().context("starting threads")?;
+        let runtime = runtime()?;
         let outcome = runtime.block_on(self.run(data, project, on_ready));
         runtime.shutdown_background();
         outcome.map(|()| Status::Passed)
@@ -143,6 +141,11 @@ impl ServerOptions {
             TextOrJson::Json => logger.json().flatten_event(true).init(),
         }
     }
+}
+
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.enable_all().thread_stack_size(weir_sql::STACK_BYTES).build().context("starting threads")
 }
 
 /// A full disk must not keep the server from starting to answer queries, or from stopping.

@@ -1,6 +1,8 @@
 //! Pipelines on the real binary. The oracle for each is its own SQL, run once over the whole input.
 
 mod converging;
+mod declaring;
+mod windows;
 
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
