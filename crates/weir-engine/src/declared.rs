@@ -9,19 +9,21 @@ use weir_core::{Error, ErrorKind, Result, text};
 use weir_pipeline::Spec;
 use weir_store::catalog::ResourceRecord;
 
+use crate::templates::specs_in;
 use crate::{Action, Resource};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub enum Kind {
     Pipeline,
+    Template,
 }
 
 impl Kind {
-    pub const ALL: [Self; 1] = [Self::Pipeline];
+    pub const ALL: [Self; 2] = [Self::Pipeline, Self::Template];
 
     /// As a file's `kind` spells it.
     pub fn name(self) -> &'static str {
-        ["Pipeline"][self as usize]
+        ["Pipeline", "Template"][self as usize]
     }
 
     pub fn named(name: &str) -> Option<Self> {
@@ -82,10 +84,12 @@ impl Declared {
 
     /// Every pipeline, with the resource that declares it.
     pub fn pipelines(&self) -> Result<Vec<(Spec, &ResourceRecord)>> {
-        let parsed = self
-            .of_kind(Kind::Pipeline)
-            .map(|it| Ok((Spec::parse(&it.text).map_err(|error| faulty(&it.file, error))?, it)));
-        parsed.collect()
+        let (library, mut pipelines) = (self.library()?, Vec::new());
+        for record in self.of_kind(Kind::Pipeline) {
+            let specs = specs_in(&record.text, &library).map_err(|error| faulty(&record.file, error))?;
+            pipelines.extend(specs.into_iter().map(|spec| (spec, record)));
+        }
+        Ok(pipelines)
     }
 }
 

@@ -12,6 +12,7 @@ mod records;
 mod runner;
 mod steps;
 mod system_streams;
+mod templates;
 mod tenant;
 
 pub use access::{Role, Session};
@@ -22,3 +23,4 @@ pub use engine::{DEFAULT_TENANT, Engine, EngineOptions};
 pub use pipelines::{PipelineInfo, PipelineState, Refusal};
 pub use records::Event;
 pub use steps::{Difference, StreamChange};
+pub use templates::TemplateInfo;

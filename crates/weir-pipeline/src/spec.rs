@@ -80,13 +80,17 @@ impl Spec {
     pub fn parse(text: &str) -> Result<Self> {
         let spec: Self =
             serde_saphyr::from_str(text).map_err(|error| Error::invalid(error.without_snippet().to_string()))?;
-        match (spec.sql.is_some(), spec.is_continuous()) {
-            (true, _) if spec.lookup.is_some() => Err(Error::invalid("a pipeline has `sql` or `lookup`, not both")),
+        spec.checked()
+    }
+
+    pub(crate) fn checked(self) -> Result<Self> {
+        match (self.sql.is_some(), self.is_continuous()) {
+            (true, _) if self.lookup.is_some() => Err(Error::invalid("a pipeline has `sql` or `lookup`, not both")),
             (false, false) => Err(Error::invalid("only a pipeline with `sql` can have `schedule` or `after`")),
-            (_, true) if spec.output.accumulate => {
+            (_, true) if self.output.accumulate => {
                 Err(Error::invalid("`accumulate` is for pipelines that run at times"))
             }
-            _ => Ok(spec),
+            _ => Ok(self),
         }
     }
 

@@ -13,6 +13,7 @@ mod routes;
 mod sql;
 mod streams;
 mod tail;
+mod templates;
 
 use std::sync::Arc;
 use std::time::Duration;

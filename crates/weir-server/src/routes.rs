@@ -12,7 +12,7 @@ use weir_core::{Error, ErrorKind, text};
 
 use crate::auth::Caller;
 use crate::problem::Problem;
-use crate::{ProblemDetails, Server, admin, contracts, metrics, pipelines, push, sql, streams, tail};
+use crate::{ProblemDetails, Server, admin, contracts, metrics, pipelines, push, sql, streams, tail, templates};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -42,6 +42,8 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
         .routes(routes!(pipelines::pause))
         .routes(routes!(pipelines::resume))
         .routes(routes!(pipelines::run))
+        .routes(routes!(templates::list))
+        .routes(routes!(templates::template, templates::delete_template))
         .routes(routes!(contracts::apply))
         .routes(routes!(contracts::plan))
         .routes(routes!(admin::tenants, admin::create_tenant))

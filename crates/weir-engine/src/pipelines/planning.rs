@@ -54,7 +54,8 @@ impl Session {
             let (resource, file) = (record.name.clone(), record.file.clone());
             let (outline, notices) = match self.plan_pipeline(spec, &file, &mut known, &mut planning.contracts).await {
                 Ok(planned) => planned,
-                Err(Error { message, hint, .. }) => {
+                Err(error) => {
+                    let Error { message, hint, .. } = declared.wrong_parameter(&record.text, &known).unwrap_or(error);
                     planning.refusals.push(Refusal { pipeline: spec.name.clone(), file: file.clone(), message, hint });
                     Default::default()
                 }

@@ -2,6 +2,7 @@
 
 mod fill;
 mod library;
+mod names;
 mod parameter;
 #[cfg(test)]
 mod tests;

@@ -30,6 +30,11 @@ impl Usage {
         fields.get("template").map(|_| Self::deserialize(&fields).or_invalid("cannot be read")).transpose()
     }
 
+    /// The names of its `inputs`, which a `stream` parameter may take too.
+    pub(super) fn selections(&self) -> impl Iterator<Item = &str> {
+        self.own_fields.get("inputs").and_then(Value::as_object).into_iter().flat_map(Map::keys).map(String::as_str)
+    }
+
     pub(super) fn trying(template: &Template) -> Self {
         let samples = template.parameters.iter().map(|(name, parameter)| (name.clone(), parameter.sample()));
         let (name, template) = ("example".to_owned(), template.name.clone());
@@ -48,7 +53,7 @@ impl Template {
             let is_main = fields[NAME] == usage.name;
             let own = usage.own_fields.iter().filter(|(field, _)| is_main || SHARED_FIELDS.contains(&field.as_str()));
             lay_over(&mut fields, &own.map(|(field, value)| (field, value.clone())).collect());
-            Spec::deserialize(&fields).or_invalid(format_args!("a pipeline of the template `{}`", self.name))
+            Spec::deserialize(&fields).or_invalid(format_args!("a pipeline of the template `{}`", self.name))?.checked()
         });
         expanded.collect()
     }

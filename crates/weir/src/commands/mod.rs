@@ -19,6 +19,7 @@ pub mod serve;
 pub mod sql;
 pub mod streams;
 pub mod tail;
+pub mod templates;
 pub mod test;
 
 /// The exit status.

@@ -25,4 +25,5 @@ mod reports;
 mod retention;
 #[path = "../support/mod.rs"]
 mod support;
+mod templates;
 mod upsert;

@@ -1,0 +1,36 @@
+//! Whether the streams and columns that a template is given are there.
+
+use weir_core::{Error, Result, text};
+
+use super::{Kind, Template, Usage};
+use crate::Known;
+
+impl Template {
+    pub fn check_names(&self, usage: &Usage, known: &Known) -> Result<()> {
+        let arguments = self.arguments(usage)?;
+        let given = |parameter: &str| arguments[parameter].items.iter().map(|item| item.text.as_str());
+        for (name, parameter) in &self.parameters {
+            let require = |among: Vec<&str>, lacking: &str| match given(name).find(|it| !among.contains(it)) {
+                Some(it) => Err(Error::invalid(format!("parameter `{name}`: {lacking} `{}`", text::clipped(it)))
+                    .hint(text::suggest(it, among))),
+                None => Ok(()),
+            };
+            match parameter.kind {
+                Kind::Stream => {
+                    let streams = known.keys().map(String::as_str).chain(usage.selections());
+                    require(streams.collect(), "there is no stream")?;
+                }
+                Kind::Column | Kind::Columns => {
+                    let streams = parameter.of.iter().flat_map(|of| given(of)).filter_map(|it| known.get_key_value(it));
+                    for (stream, snapshot) in streams {
+                        let table = snapshot.view(weir_stream::View::Current)?.schema();
+                        let columns = table.fields().iter().map(|field| field.name().as_str());
+                        require(columns.collect(), &format!("`{stream}` has no column"))?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
