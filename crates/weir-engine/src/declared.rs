@@ -85,9 +85,15 @@ impl Declared {
     /// Every pipeline, with the resource that declares it.
     pub fn pipelines(&self) -> Result<Vec<(Spec, &ResourceRecord)>> {
         let (library, mut pipelines) = (self.library()?, Vec::new());
+        let mut files = BTreeMap::new();
         for record in self.of_kind(Kind::Pipeline) {
             let specs = specs_in(&record.text, &library).map_err(|error| faulty(&record.file, error))?;
-            pipelines.extend(specs.into_iter().map(|spec| (spec, record)));
+            for spec in specs {
+                if let Some(other) = files.insert(spec.name.clone(), &record.file) {
+                    return Err(faulty(&record.file, Error::invalid(format!("{other} makes `{}` too", spec.name))));
+                }
+                pipelines.push((spec, record));
+            }
         }
         Ok(pipelines)
     }

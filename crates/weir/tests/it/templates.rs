@@ -152,6 +152,8 @@ fn a_tenants_own_template_makes_a_system_that_follows_it() {
     let elsewhere = project.request("GET", "/api/v1/templates?q=ours").header("weir-tenant", "other");
     assert_eq!(answer(elsewhere), (200, json!([])));
 
+    project.write("twin.yaml", "kind: Pipeline\nname: counted_each\noutput: {stream: readings}");
+    project.run(&["apply", "twin.yaml"]).expect(1).says("f4.yaml makes `counted_each` too");
     project.run(&["templates", "--delete", "labelled"]).expect(1).says("f4.yaml");
     project.run(&["templates", "--delete", "rollup"]).expect(2).says("is built in");
     project.run(&["pipelines", "delete", "counted"]).expect(0).says("counted_each");

@@ -82,7 +82,9 @@ impl Builder<'_> {
         for expr in calls {
             let call = call_of(expr)?;
             let (back, ahead) = if time.is_some() { reach(call) } else { (Reach::ALL, Reach::ALL) };
-            if (back.is_unbounded() || ahead.is_unbounded()) && input.traits.grows && !is_within_period {
+            // A deadband has no form with a bound that could be advised.
+            let may_read_all = !input.traits.grows || is_within_period || call.fun.name() == weir_sql::time::DEADBAND;
+            if (back.is_unbounded() || ahead.is_unbounded()) && !may_read_all {
                 return Err(refusal(format_args!(
                     "{} reads its partition's whole history; order it by time and bound its frame, or partition it by a \
                      window too, such as the day",
