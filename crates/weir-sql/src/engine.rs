@@ -75,7 +75,7 @@ impl SqlEngine {
 
     /// Boxed, so that the planner is compiled here once, and not again in each crate that awaits it.
     pub fn query<'a>(&'a self, sql: &'a str, tables: &'a dyn Tables) -> BoxFuture<'a, Result<Rows>> {
-        Box::pin(async move { self.plan(sql, tables).await?.execute_stream().await.map_err(sql_error) })
+        Box::pin(async move { crate::large_joins::execute(self.plan(sql, tables).await?).await.map_err(sql_error) })
     }
 
     /// Says whether the query could run, without running it.

@@ -4,6 +4,7 @@ mod asof;
 mod condition;
 mod dialect;
 mod engine;
+mod large_joins;
 mod memory;
 mod names;
 mod optimizer;

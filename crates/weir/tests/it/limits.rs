@@ -88,6 +88,37 @@ fn a_sort_spills_and_what_cannot_is_told_so() {
     assert_eq!(project.count("readings"), 0);
 }
 
+#[test]
+fn a_join_spills() {
+    let project = serving(&["--query-memory", "128"]);
+    // 200 MB on each side.
+    let side =
+        |step| format!("(select value * {step} % 400000 as n, repeat('x', 500) || value as pad from range(400000))");
+    let joined = format!("{} a join {} b on a.n = b.n", side(7919), side(1));
+    let query = format!("select count(*), sum(a.n), min(length(a.pad) + length(b.pad)) from {joined}");
+    assert_eq!(project.sql(&query), json!([[400_000, 399_999_u64 * 200_000, 1002]]));
+}
+
+#[test]
+fn writes_that_outrun_the_tables_are_told_to_come_back() {
+    let project = serving(&["--flush-every", "100ms"]);
+    // No manifest can be written while this folder has the name that a new one starts with.
+    let obstacle = project.path(".weir/tables/default/readings/_weir/manifest.json#1");
+    std::fs::create_dir(&obstacle).unwrap();
+    let push = |second| {
+        let body = format!("device,at,value\n{},{},1\n", "d".repeat(8 << 20), time(second));
+        project.push_request("readings", "text/csv").body(body).send().unwrap()
+    };
+    let (taken, refusal) = (0..40).map(|second| (second, push(second))).find(|(_, it)| it.status() != 200).unwrap();
+    assert_eq!((refusal.status().as_u16(), &refusal.headers()["retry-after"]), (429, &1.into()));
+    assert!(refusal.text().unwrap().contains("faster than tables can be written"));
+    assert_eq!(project.count("readings"), u64::from(taken));
+
+    std::fs::remove_dir(obstacle).unwrap();
+    eventually("writes to be taken", || (push(taken).status() == 200).then_some(()));
+    assert_eq!(project.count("readings"), u64::from(taken) + 1);
+}
+
 #[cfg(target_os = "linux")]
 mod as_the_kernel_sees_it {
     use super::*;
