@@ -10,6 +10,7 @@ mod recovery;
 mod segments;
 #[cfg(test)]
 mod tests;
+mod witness;
 
 use async_trait::async_trait;
 use weir_core::{Error, Lsn, Result};

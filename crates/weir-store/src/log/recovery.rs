@@ -6,8 +6,8 @@ use std::{fs, io};
 
 use weir_core::{Context, Error, ErrorKind, Lsn, Result};
 
-use super::StoredCommit;
 use super::frame::*;
+use super::{StoredCommit, witness};
 use crate::disk::Disk;
 
 /// What reading the log found.
@@ -24,11 +24,19 @@ pub struct Scan {
     synced: u64,
     /// The segment at which reading had to stop, and what is wrong with it.
     damage: Option<(u64, String)>,
+    /// The segments that witnesses name. A crash during a rename can leave two.
+    pub(super) witnessed: Vec<u64>,
 }
 
 /// Hands over each whole commit in order, and changes nothing.
 pub fn scan(folder: &Path, visit: &mut dyn FnMut(StoredCommit) -> Result<()>) -> Result<Scan> {
-    let scan = scan_until_damage(folder, &segment_bases(folder)?, visit)?;
+    // First, since a running server renames it only to a segment that is there.
+    let witnessed = bases_named(folder, witness::SUFFIX)?;
+    let bases = bases_named(folder, ".log")?;
+    let mut scan = Scan { witnessed, ..scan_until_damage(folder, &bases, visit)? };
+    if let Some(newest) = scan.witnessed.last().filter(|newest| Some(*newest) > bases.last()) {
+        scan.damage.get_or_insert((*newest, "is missing".to_owned()));
+    }
     let Some((base, fault)) = &scan.damage else { return Ok(scan) };
     let message = format!("the log is damaged: {} {fault}", segment_path(folder, *base).display());
     Err(Error::new(ErrorKind::Damaged, message).hint(
@@ -38,7 +46,7 @@ pub fn scan(folder: &Path, visit: &mut dyn FnMut(StoredCommit) -> Result<()>) ->
 
 /// Every damaged segment, and what is wrong with it.
 pub fn damaged_segments(folder: &Path) -> Result<Vec<(PathBuf, String)>> {
-    let (mut bases, mut found) = (segment_bases(folder)?, Vec::new());
+    let (mut bases, mut found) = (bases_named(folder, ".log")?, Vec::new());
     while let Some((base, fault)) = scan_until_damage(folder, &bases, &mut |_| Ok(()))?.damage {
         bases.retain(|later| *later > base);
         found.push((segment_path(folder, base), fault));
@@ -93,11 +101,11 @@ fn scan_until_damage(folder: &Path, bases: &[u64], visit: &mut dyn FnMut(StoredC
     Ok(scan)
 }
 
-fn segment_bases(folder: &Path) -> Result<Vec<u64>> {
+fn bases_named(folder: &Path, suffix: &str) -> Result<Vec<u64>> {
     let mut bases = Vec::new();
     for entry in fs::read_dir(folder).context(format_args!("listing {}", folder.display()))? {
         let name = entry.context("listing the log")?.file_name();
-        bases.extend(name.to_str().and_then(|name| name.strip_suffix(".log")?.parse::<u64>().ok()));
+        bases.extend(name.to_str().and_then(|name| name.strip_suffix(suffix)?.parse::<u64>().ok()));
     }
     bases.sort_unstable();
     Ok(bases)
@@ -111,6 +119,9 @@ impl Scan {
         }
         for base in self.abandoned.iter().rev() {
             disk.remove(&segment_path(folder, *base))?;
+        }
+        for base in self.witnessed.iter().rev().skip(1) {
+            disk.remove(&witness::path(folder, *base))?;
         }
         for &(base, end) in &self.kept {
             let path = segment_path(folder, base);

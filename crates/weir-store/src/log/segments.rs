@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use weir_core::{Context, Error, ErrorKind, Lsn, Result};
 
 use super::frame::*;
+use super::witness::Witness;
 use super::{Commit, Log, StoredCommit, scan};
 use crate::disk::{Disk, DiskFile, tolerate};
 
@@ -45,6 +46,7 @@ struct Shared {
     progress: watch::Sender<Progress>,
     /// Segments must go oldest first, or recovery would find a gap.
     trimming: Mutex<()>,
+    witness: Mutex<Witness>,
 }
 
 #[derive(Clone)]
@@ -102,6 +104,7 @@ impl SegmentLog {
             has_work: Condvar::new(),
             progress: watch::Sender::new(Progress { durable: Lsn(end), failure: None }),
             trimming: Mutex::new(()),
+            witness: Mutex::new(Witness(scan.witnessed.last().copied())),
         });
         let for_writer = shared.clone();
         let writer = std::thread::Builder::new().name("weir-log".into()).spawn(move || for_writer.write_until_closed());
@@ -160,6 +163,7 @@ impl Shared {
             segment.file.sync()?;
             if writes[0].position == segment.base {
                 self.disk.sync_dir(&self.folder)?;
+                self.witness.lock().follow(&*self.disk, &self.folder, segment.base);
             }
             // Without this, damage to the last commit would look like a write that never finished.
             let end = last.position + last.bytes.len() as u64;
@@ -213,9 +217,10 @@ impl Log for SegmentLog {
     }
 
     fn trim(&self, lsn: Lsn) -> Result<()> {
-        let Shared { disk, folder, state, trimming, .. } = &*self.shared;
+        let Shared { disk, folder, state, trimming, witness, .. } = &*self.shared;
         let _alone = trimming.lock();
         while let Some((base, _)) = { state.lock().sealed.front().copied() }.filter(|(_, end)| *end <= lsn.0) {
+            witness.lock().release(&**disk, folder, base).context("trimming the log")?;
             let removed = tolerate(io::ErrorKind::NotFound, disk.remove(&segment_path(folder, base)));
             removed.and_then(|()| disk.sync_dir(folder)).context("trimming the log")?;
             state.lock().sealed.pop_front();

@@ -36,6 +36,7 @@ async fn fill(log: &dyn Log, numbers: std::ops::Range<i64>) -> Vec<Lsn> {
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.retain(|path| !path.to_str().unwrap().ends_with(witness::SUFFIX));
     files.sort();
     files
 }
@@ -73,6 +74,23 @@ async fn a_flipped_bit_in_any_acknowledged_byte_is_refused() {
             );
         }
         fs::write(path, bytes).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn the_newest_segment_is_missed_unless_it_was_trimmed() {
+    for commits in [1, 5] {
+        let folder = tempfile::tempdir().unwrap();
+        let end = fill(&open(folder.path()).unwrap().0, 0..commits).await.pop().unwrap();
+        let newest = files(folder.path()).pop().unwrap();
+        let bytes = fs::read(&newest).unwrap();
+        fs::remove_file(&newest).unwrap();
+        let error = open(folder.path()).err().unwrap();
+        assert_eq!(error.message, format!("the log is damaged: {} is missing", newest.display()));
+
+        fs::write(&newest, bytes).unwrap();
+        open(folder.path()).unwrap().0.trim(end).unwrap();
+        assert_eq!((files(folder.path()), open(folder.path()).unwrap().1), (vec![], vec![]));
     }
 }
 
