@@ -8,9 +8,11 @@ use futures::{StreamExt, TryStreamExt};
 use glob::{MatchOptions, Pattern};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path;
+use object_store::prefix::PrefixStore;
 use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
 use url::Url;
 use weir_core::{Context, Error, ErrorKind, Result};
+use weir_store::table::Archive;
 
 use crate::{COPYING, LocalCopy, block_on, delta, is_bookkeeping, promptly};
 
@@ -28,13 +30,31 @@ pub struct Service {
 
 /// Copies what `s3://bucket/key` stands for: an object, a Delta table, a folder's objects, or a glob's matches.
 pub fn fetch(address: &str, service: &Service) -> Result<Vec<LocalCopy>> {
+    let (bucket, key) = bucket_and_key(address)?;
+    fetch_from(bucket, key, service).map_err(|error| error.within(address))
+}
+
+/// `s3://bucket/prefix` as the place for a server's old table files. Nothing is asked of it yet.
+pub fn archive(address: &str) -> Result<Arc<Archive>> {
+    let (bucket, prefix) = bucket_and_key(address.strip_prefix("s3://").map_or("", |_| address))?;
+    // The address stands in Delta logs, whose readers differ in how they unescape one.
+    if !prefix.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c)) {
+        return Err(Error::invalid("an archive's prefix can have only ASCII letters, digits, `.`, `_`, `-` and `/`"));
+    }
+    let prefix = path_of(prefix)?;
+    let address = format!("s3://{bucket}/{prefix}").trim_end_matches('/').to_owned();
+    let store = Service::default().bucket(bucket, ClientOptions::new().with_timeout_disabled())?;
+    Ok(Archive::new(address, Arc::new(PrefixStore::new(store, prefix)), refusal))
+}
+
+fn bucket_and_key(address: &str) -> Result<(&str, &str)> {
     let place = address.split_once("://").map_or(address, |(_, place)| place);
     let (bucket, key) = place.split_once('/').unwrap_or((place, ""));
     if bucket.is_empty() || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
         return Err(Error::invalid("an S3 address is s3://bucket/key")
             .hint("credentials go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"));
     }
-    fetch_from(bucket, key.trim_end_matches('/'), service).map_err(|error| error.within(address))
+    Ok((bucket, key.trim_end_matches('/')))
 }
 
 fn fetch_from(bucket: &str, key: &str, service: &Service) -> Result<Vec<LocalCopy>> {

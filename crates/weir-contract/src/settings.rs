@@ -16,7 +16,9 @@ pub struct Settings {
     /// The expected period between a series' records.
     pub every: Option<Duration>,
     /// Stored rows older than this are deleted.
-    pub retention: Option<Retention>,
+    pub retention: Option<Period>,
+    /// Stored rows older than this move to the server's archive.
+    pub archive_after: Option<Period>,
     pub stage: Option<String>,
     pub mode: Mode,
     /// In upsert mode, the property that says which record of a key is newest.
@@ -40,9 +42,9 @@ pub enum Mode {
 
 /// A whole number of one unit. `m` is none of them: `6m`, meant as months, must not delete rows after six minutes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Retention(pub Duration);
+pub struct Period(pub Duration);
 
-impl Retention {
+impl Period {
     const UNITS: [(&str, u64); 4] = [("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)];
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
@@ -53,7 +55,7 @@ impl Retention {
     }
 }
 
-impl std::fmt::Display for Retention {
+impl std::fmt::Display for Period {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let total = self.0.as_secs();
         let (unit, seconds) = Self::UNITS.into_iter().find(|(_, it)| total.is_multiple_of(*it)).unwrap_or(("s", 1));

@@ -17,6 +17,8 @@ pub enum ErrorKind {
     UnsupportedFormat,
     /// Worth a retry after a pause.
     Overloaded,
+    /// Something outside Weir that the request needs does not answer, or refuses.
+    Unavailable,
     DiskFull,
     /// Stored data failed a check.
     Damaged,

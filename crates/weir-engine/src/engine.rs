@@ -83,7 +83,13 @@ impl Engine {
             }
             definitions.push(definition(record, &compiled[&key])?);
         }
-        let streams = Arc::new(Streams::open(Arc::new(LocalDisk), folder.path(), options.streams, definitions).await?);
+        let streams = Streams::open(Arc::new(LocalDisk), folder.path(), options.streams.clone(), definitions).await?;
+        let streams = Arc::new(streams);
+        for (id, location) in catalog.deleted_streams().await? {
+            if let Err(error) = streams.erase(id, &location).await {
+                tracing::warn!(%error, "cannot remove what is left of the deleted {location}");
+            }
+        }
         for record in records {
             let (tenant, stream) = (tenants.get(&record.tenant), streams.get(record.id));
             tenant.zip(stream).into_iter().for_each(|(tenant, stream)| tenant.add(stream));

@@ -9,7 +9,7 @@ use weir_core::{Error, ErrorKind};
 
 pub(crate) type Answer<T> = Result<T, Problem>;
 
-const STATUSES: [(ErrorKind, StatusCode); 11] = [
+const STATUSES: [(ErrorKind, StatusCode); 12] = [
     (ErrorKind::Invalid, StatusCode::BAD_REQUEST),
     (ErrorKind::Contract, StatusCode::UNPROCESSABLE_ENTITY),
     (ErrorKind::NotFound, StatusCode::NOT_FOUND),
@@ -19,6 +19,7 @@ const STATUSES: [(ErrorKind, StatusCode); 11] = [
     (ErrorKind::TooLarge, StatusCode::PAYLOAD_TOO_LARGE),
     (ErrorKind::UnsupportedFormat, StatusCode::UNSUPPORTED_MEDIA_TYPE),
     (ErrorKind::Overloaded, StatusCode::TOO_MANY_REQUESTS),
+    (ErrorKind::Unavailable, StatusCode::SERVICE_UNAVAILABLE),
     (ErrorKind::DiskFull, StatusCode::INSUFFICIENT_STORAGE),
     (ErrorKind::Internal, StatusCode::INTERNAL_SERVER_ERROR),
 ];

@@ -31,8 +31,12 @@ impl Streams {
 /// The tail becomes files in memory, so a backup needs no room on the server's disk.
 async fn files_of(snapshot: Snapshot) -> Result<Files> {
     let (stored, scratch) = (snapshot.table.clone(), TableStorage::in_memory()?.table(snapshot.location()));
-    let manifest = snapshot.commit_to(&scratch).await?;
+    let mut manifest = snapshot.commit_to(&scratch).await?;
     let files: Vec<_> = manifest.files().cloned().map(Some).chain([None]).collect();
+    // The backup holds the archived files too: the server will remove them from the archive in its own time.
+    manifest.archive = None;
+    manifest.files_mut().for_each(|file| file.archived = None);
+    scratch.commit(&manifest).await?;
     let read = move |file: Option<weir_store::table::DataFile>| {
         let (stored, scratch) = (stored.clone(), scratch.clone());
         async move {

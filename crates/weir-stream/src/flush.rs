@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{max, min};
 use arrow::datatypes::TimestampMicrosecondType;
 use weir_core::{Lsn, Result};
 use weir_store::log::Lane;
 use weir_store::table::{FileWriter, Live, Manifest, Stretch, Table};
 
+use crate::columns::INGESTED_AT;
 use crate::shape::Shape;
 use crate::stream::Writer;
 use crate::tail::spanning;
@@ -95,6 +96,7 @@ impl Snapshot {
             undeclared: self.undeclared(),
             marks: stored.marks.clone().into_iter().chain(headers.flat_map(|header| header.marks.clone())).collect(),
             lanes: Default::default(),
+            archive: stored.archive.clone(),
         }
     }
 }
@@ -108,19 +110,15 @@ pub(crate) async fn write_stretch(
     batches: impl Iterator<Item = Result<RecordBatch>>,
 ) -> Result<Stretch> {
     let time = shape.layout.time.filter(|_| lane == Lane::Records).and_then(|id| shape.layout.column(id));
-    let mut times: Option<(i64, i64)> = None;
+    let (mut times, mut ingested) = (None, None);
     let (history, bytes) = compute(true, || {
         let mut writer = FileWriter::new(lane, shape.stored(lane).clone())?;
         let (series, mut held, mut held_bytes) = (shape.clustered_by(lane), Vec::new(), 0);
         let mut is_clustered = !series.is_empty();
         for batch in batches {
             let batch = batch?;
-            let column = time
-                .and_then(|time| batch.column_by_name(&time.name))
-                .map(|it| it.as_primitive::<TimestampMicrosecondType>());
-            if let Some((first, last)) = column.and_then(|column| min(column).zip(max(column))) {
-                times = Some(times.map_or((first, last), |(least, most)| (least.min(first), most.max(last))));
-            }
+            widen(&mut times, time.and_then(|time| batch.column_by_name(&time.name)));
+            widen(&mut ingested, batch.column_by_name(INGESTED_AT));
             held.push(shape.to_stored(lane, &batch)?);
             held_bytes += batch.get_array_memory_size();
             is_clustered &= held_bytes <= cluster::MOST_BYTES;
@@ -132,5 +130,12 @@ pub(crate) async fn write_stretch(
         writer.finish(is_clustered)
     })?;
     table.put_file(&history, bytes).await?;
-    Ok(Stretch { offsets, times, history, live: Live::All })
+    Ok(Stretch { offsets, times, ingested, history, live: Live::All })
+}
+
+fn widen(bounds: &mut Option<(i64, i64)>, times: Option<&ArrayRef>) {
+    let times = times.map(|it| it.as_primitive::<TimestampMicrosecondType>());
+    if let Some((first, last)) = times.and_then(|times| min(times).zip(max(times))) {
+        *bounds = Some(bounds.map_or((first, last), |(least, most)| (least.min(first), most.max(last))));
+    }
 }

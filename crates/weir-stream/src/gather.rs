@@ -123,6 +123,8 @@ impl Stream {
         };
         match durable {
             Ok(receipts) => group.into_iter().zip(receipts).for_each(|(it, receipt)| _ = it.reply.send(Ok(receipt))),
+            // Perhaps only one of them needs the archive, so each goes alone.
+            Err(error) if error.kind == weir_core::ErrorKind::Unavailable => {}
             Err(error) => group.into_iter().for_each(|it| _ = it.reply.send(Err(error.clone()))),
         }
     }

@@ -3,6 +3,8 @@
 //! A stream is its manifest, which says what the files hold, plus a tail of later commits kept in memory.
 //! Locks are taken in this order: `maintenance`, `writer`, `state`.
 
+mod age;
+mod archive;
 mod backup;
 mod cluster;
 mod columns;

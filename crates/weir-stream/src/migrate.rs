@@ -49,7 +49,13 @@ impl Snapshot {
                 Ok(batch)
             };
             let batches = self.open(Lane::Records, &stretch.history).await?.map(rewrite);
+            let place = manifest.archive.as_ref().filter(|_| stretch.history.archived.is_some() && !needs_one_per_key);
             *stretch = write_stretch(&self.table, &shape, Lane::Records, stretch.offsets.clone(), batches).await?;
+            // Straight back, since the disk may have no room for all that the archive has.
+            if let Some(place) = place {
+                stretch.history = self.table.upload(place, &stretch.history).await?;
+                self.table.remove(&stretch.history.name).await?;
+            }
         }
         Ok(manifest)
     }

@@ -11,8 +11,10 @@ use weir_core::{Error, Position, Result};
 use weir_store::log::{Lane, Part};
 use weir_store::table::{DataFile, read_file};
 
-use crate::Snapshot;
 use crate::columns::{OP, keep, positions, repeated};
+use crate::{Snapshot, compute};
+
+const SMALL_FILE_ROWS: u64 = 512;
 
 /// The next offset to read in each partition, written `12` or `12,0,7,3`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -95,7 +97,11 @@ impl Snapshot {
         let (shape, from) = (self.shape.clone(), from.clone());
         let open = move |file: DataFile| {
             let snapshot = snapshot.clone();
-            async move { snapshot.open(lane, &file).await.map(stream::iter) }
+            async move {
+                let mut batches = snapshot.open(lane, &file).await?;
+                let is_large = file.rows > SMALL_FILE_ROWS;
+                Ok::<_, Error>(stream::iter(std::iter::from_fn(move || compute(is_large, || batches.next()))))
+            }
         };
         let is_wanted = move |position| !from.has_passed(position);
         (stream::iter(files).then(open).try_flatten())

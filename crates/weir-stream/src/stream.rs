@@ -1,7 +1,6 @@
 //! One stream: its state, its writer, and the contract that it follows.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -17,6 +16,7 @@ use crate::references::ReferenceCache;
 use crate::shape::Shape;
 use crate::streams::Shared;
 use crate::tail::{Entry, Tail};
+use crate::tidy::Tidiness;
 use crate::{Cursor, Snapshot, layout};
 
 #[derive(Debug)]
@@ -34,7 +34,7 @@ pub struct Stream {
     /// The owner of all the stream's partitions: keys are checked and commits are ordered under this lock.
     pub(crate) writer: tokio::sync::Mutex<Writer>,
     /// Held by whoever is about to commit a new manifest.
-    pub(crate) maintenance: tokio::sync::Mutex<crate::tidy::Tidiness>,
+    pub(crate) maintenance: tokio::sync::Mutex<Tidiness>,
     /// The latest commit, durable or not.
     pub(crate) appended: watch::Sender<Lsn>,
     pub(crate) references: ReferenceCache,
@@ -46,6 +46,10 @@ pub(crate) struct State {
     pub shape: Arc<Shape>,
     pub manifest: Arc<Manifest>,
     pub tail: Tail,
+    /// A new stream has no manifest in storage until it first follows its contract.
+    is_stored: bool,
+    /// Why the stream could not follow its contract at start. It is read as it was, and takes no writes until it has.
+    pub behind: Option<Error>,
 }
 
 /// Ahead of every snapshot: it counts commits that are not durable yet.
@@ -61,16 +65,14 @@ pub(crate) struct Writer {
 }
 
 impl State {
-    /// Reads the stream's manifest, or writes its first.
+    /// Reads the stream's manifest, or makes its first.
     pub async fn load(definition: Arc<Definition>, table: &Table) -> Result<Self> {
-        let manifest = match table.recover().await? {
+        let stored = table.recover().await?;
+        let is_stored = stored.is_some();
+        let manifest = match stored {
             Some(manifest) => manifest,
             None if table.list().await?.is_empty() => {
-                let manifest = Manifest {
-                    layout: layout::derive(&definition.gate, None, &BTreeSet::new())?,
-                    ..Manifest::default()
-                };
-                table.commit(&manifest).await.map(|()| manifest)?
+                Manifest { layout: layout::derive(&definition.gate, None, &BTreeSet::new())?, ..Manifest::default() }
             }
             None => {
                 return Err(Error::new(ErrorKind::Damaged, format!("{} has files but no manifest", table.location())));
@@ -81,6 +83,8 @@ impl State {
             shape: Arc::new(Shape::new(manifest.layout.clone())),
             manifest: Arc::new(manifest),
             tail: Tail::default(),
+            is_stored,
+            behind: None,
         })
     }
 
@@ -97,10 +101,10 @@ impl State {
 }
 
 impl Stream {
-    pub(crate) async fn start(shared: Arc<Shared>, table: Table, state: State) -> Result<Arc<Self>> {
+    /// It takes no writes until it follows a definition.
+    pub(crate) fn new(shared: Arc<Shared>, table: Table, state: State) -> Arc<Self> {
         shared.tail_changed(0, state.tail.bytes);
-        let definition = state.definition.clone();
-        let stream = Arc::new(Self {
+        Arc::new(Self {
             appended: watch::Sender::new(state.tail.entries.back().map_or(Lsn(0), |entry| entry.lsn)),
             shared,
             table,
@@ -109,8 +113,7 @@ impl Stream {
             maintenance: Default::default(),
             references: Default::default(),
             gathering: Default::default(),
-        });
-        stream.follow(definition).await.map(|()| stream)
+        })
     }
 
     pub fn definition(&self) -> Arc<Definition> {
@@ -131,7 +134,13 @@ impl Stream {
 
     /// Holds new records to another contract. Writes wait if stored rows have to be rewritten; reads do not.
     pub async fn follow(&self, definition: Arc<Definition>) -> Result<()> {
-        let mut tidiness = self.maintenance.lock().await;
+        self.follow_under(&mut *self.maintenance.lock().await, definition).await
+    }
+
+    pub(crate) async fn follow_under(&self, tidiness: &mut Tidiness, definition: Arc<Definition>) -> Result<()> {
+        if definition.gate.object.settings.archive_after.is_some() && self.table.archive().is_none() {
+            tracing::warn!(stream = self.table.location(), "`archiveAfter` moves nothing without `serve --archive`");
+        }
         tidiness.contract_changed();
         let mut writer = self.writer.lock().await;
         let latest = *self.appended.borrow();
@@ -139,7 +148,7 @@ impl Stream {
         let before = self.snapshot();
         let layout = layout::derive(&definition.gate, Some(&before.shape.layout), &before.undeclared())?;
         let change = async {
-            if layout == before.shape.layout {
+            if layout == before.shape.layout && self.state.lock().is_stored {
                 return Ok(None);
             }
             // The log holds rows in the old layout, so they go to files first.
@@ -154,7 +163,7 @@ impl Stream {
         let changed = changed.inspect_err(|_| writer.indexes.retain(|_| !self.table.is_in_doubt()))?;
         {
             let mut state = self.state.lock();
-            state.definition = definition;
+            (state.definition, state.is_stored, state.behind) = (definition, true, None);
             if let Some(manifest) = changed {
                 state.tail.flushed.clear();
                 (state.shape, state.manifest) = (Arc::new(Shape::new(manifest.layout.clone())), Arc::new(manifest));
@@ -162,7 +171,8 @@ impl Stream {
         }
         let snapshot = self.snapshot();
         *writer = Writer::default();
-        let index = |lane| Index::new(lane, &snapshot, self.shared.disk.clone(), &self.index_folder());
+        let folder = self.shared.runs_folder(snapshot.definition.id);
+        let index = |lane| Index::new(lane, &snapshot, self.shared.disk.clone(), &folder);
         let indexes =
             crate::compute(!snapshot.tail.is_empty(), || Lane::ALL.into_iter().map(index).collect::<Result<_>>())?;
         let Manifest { arrival, folds, undeclared, .. } = snapshot.manifest_without_files();
@@ -192,8 +202,13 @@ impl Stream {
         outcome
     }
 
-    pub(crate) fn index_folder(&self) -> PathBuf {
-        self.shared.index_folder.join(self.definition().id.to_string())
+    /// Once this returns, nothing more is written to a deleted stream's files.
+    pub(crate) async fn close(&self) {
+        let _maintenance = self.maintenance.lock().await;
+        self.writer.lock().await.indexes.clear();
+        let tail = std::mem::take(&mut self.state.lock().tail);
+        self.shared.tail_changed(tail.bytes, 0);
+        self.appended.send_modify(|_| {});
     }
 
     /// Returns a snapshot once the stream has a durable change at or past `cursor`. `None` if it is deleted.

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
-use weir_core::{Error, ErrorKind, Lsn, Result, StreamId};
+use weir_contract::Period;
+use weir_core::{Context, Error, ErrorKind, Lsn, Result, StreamId};
 use weir_sql::SqlEngine;
 use weir_store::disk::Disk;
 use weir_store::log::{Lane, Log, LogOptions, SegmentLog, StoredCommit};
-use weir_store::table::TableStorage;
+use weir_store::table::{Archive, Table, TableStorage};
 use weir_store::{LOG_FOLDER, TABLES_FOLDER};
 
+use crate::archive::check_archive;
 use crate::stream::State;
 use crate::tail::Entry;
 use crate::{Definition, Stream, view};
@@ -22,7 +24,7 @@ use crate::{Definition, Stream, view};
 /// How long a write waits for room before its sender is told to come back.
 const MOST_WAIT: Duration = Duration::from_secs(20);
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct StreamOptions {
     /// How far behind outside readers of the Delta tables may be.
     pub flush_every: Duration,
@@ -32,7 +34,16 @@ pub struct StreamOptions {
     pub most_tail_bytes: usize,
     /// How long a file stays after the last manifest that named it, for queries that are still reading it.
     pub keep_old_files: Duration,
+    /// Where files go once they are older than their contract's `archiveAfter`.
+    pub archive: Option<Arc<Archive>>,
     pub log: LogOptions,
+}
+
+impl StreamOptions {
+    /// How often to look for files that have been unused for long enough, or have become older than `period`.
+    pub(crate) fn between_chores(&self, period: Option<Period>) -> Duration {
+        self.keep_old_files.min(period.map_or(Duration::MAX, |period| period.0)).min(Duration::from_secs(3600)) / 6
+    }
 }
 
 impl Default for StreamOptions {
@@ -42,6 +53,7 @@ impl Default for StreamOptions {
             flush_bytes: 48 << 20,
             most_tail_bytes: 120 << 20,
             keep_old_files: Duration::from_secs(3600),
+            archive: None,
             log: LogOptions::default(),
         }
     }
@@ -50,7 +62,7 @@ impl Default for StreamOptions {
 pub(crate) struct Shared {
     pub log: Box<dyn Log>,
     pub disk: Arc<dyn Disk>,
-    pub index_folder: PathBuf,
+    index_folder: PathBuf,
     pub options: StreamOptions,
     pub tail_bytes: AtomicUsize,
     pub wants_flush: Notify,
@@ -96,6 +108,18 @@ impl Shared {
         }
     }
 
+    pub fn runs_folder(&self, stream: StreamId) -> PathBuf {
+        self.index_folder.join(stream.to_string())
+    }
+
+    /// Says whether any remain.
+    pub fn remove_runs(&self, stream: StreamId, is_unwanted: impl Fn(&PathBuf) -> bool) -> Result<bool> {
+        let entries = std::fs::read_dir(self.runs_folder(stream)).into_iter().flatten().flatten();
+        let (unwanted, kept): (Vec<_>, Vec<_>) = entries.map(|entry| entry.path()).partition(is_unwanted);
+        unwanted.iter().try_for_each(|path| self.disk.remove(path)).context("removing a key index")?;
+        Ok(!kept.is_empty())
+    }
+
     pub fn is_open(&self, stream: StreamId) -> bool {
         self.open_ids.read().contains(&stream)
     }
@@ -105,6 +129,8 @@ pub struct Streams {
     pub(crate) shared: Arc<Shared>,
     storage: TableStorage,
     streams: RwLock<BTreeMap<StreamId, Arc<Stream>>>,
+    /// The tables of deleted streams that the archive still has files of.
+    pub(crate) left_in_archive: Mutex<Vec<Table>>,
 }
 
 impl Streams {
@@ -115,11 +141,12 @@ impl Streams {
         options: StreamOptions,
         definitions: Vec<Definition>,
     ) -> Result<Self> {
-        let storage = TableStorage::local(disk.clone(), &folder.join(TABLES_FOLDER))?;
+        let storage = TableStorage::local(disk.clone(), &folder.join(TABLES_FOLDER), options.archive.clone())?;
         let mut states = BTreeMap::new();
         for definition in definitions {
             let (id, table) = (definition.id, storage.table(&definition.location));
             let state = State::load(Arc::new(definition), &table).await?;
+            check_archive(storage.archive(), &table, &state.manifest).await?;
             let ends = Lane::ALL.map(|lane| state.manifest.ends(lane));
             states.insert(id, (state, table, ends));
         }
@@ -143,9 +170,19 @@ impl Streams {
         });
         let mut streams = BTreeMap::new();
         for (id, (state, table, _)) in states {
-            streams.insert(id, Stream::start(shared.clone(), table, state).await?);
+            let stream = Stream::new(shared.clone(), table, state);
+            match stream.follow(stream.definition()).await {
+                Err(error) if matches!(error.kind, ErrorKind::DiskFull | ErrorKind::Unavailable) => {
+                    let name = &stream.definition().gate.object.name;
+                    let error = error.within(format_args!("`{name}` takes no writes until it can follow its contract"));
+                    tracing::warn!("{error}");
+                    stream.state.lock().behind = Some(error);
+                }
+                outcome => outcome?,
+            }
+            streams.insert(id, stream);
         }
-        Ok(Self { shared, storage, streams: RwLock::new(streams) })
+        Ok(Self { shared, storage, streams: RwLock::new(streams), left_in_archive: Mutex::default() })
     }
 
     /// Lets the engine's queries read the streams' files.
@@ -168,8 +205,9 @@ impl Streams {
             return stream.follow(definition).await.map(|()| stream);
         }
         let table = self.storage.table(&definition.location);
-        let state = State::load(definition, &table).await?;
-        let stream = Stream::start(self.shared.clone(), table, state).await?;
+        let state = State::load(definition.clone(), &table).await?;
+        let stream = Stream::new(self.shared.clone(), table, state);
+        stream.follow(definition).await?;
         self.shared.open_ids.write().insert(id);
         self.streams.write().insert(id, stream.clone());
         Ok(stream)
@@ -179,7 +217,25 @@ impl Streams {
     pub async fn delete(&self, id: StreamId) -> Result<()> {
         let Some(stream) = self.streams.write().remove(&id) else { return Ok(()) };
         self.shared.open_ids.write().remove(&id);
-        stream.erase().await
+        stream.close().await;
+        self.erase(id, stream.table.location()).await
+    }
+
+    /// Removes whatever files a deleted stream still has, as after a crash. Those in the archive go in the background.
+    pub async fn erase(&self, id: StreamId, location: &str) -> Result<()> {
+        let table = self.storage.table(location);
+        self.shared.remove_runs(id, |_| true)?;
+        let _ = std::fs::remove_dir(self.shared.runs_folder(id));
+        match table.erase().await? {
+            Some(address) if table.archive().is_some_and(|archive| archive.address() == address) => {
+                self.left_in_archive.lock().push(table);
+            }
+            Some(address) => {
+                tracing::warn!("the deleted {location} keeps its files in {address}, which is not --archive")
+            }
+            None => {}
+        }
+        Ok(())
     }
 
     /// Returns if the log fails, after which no write can be taken.

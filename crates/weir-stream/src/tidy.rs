@@ -2,14 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use weir_core::{Context, Result};
 use weir_store::log::Lane;
-use weir_store::table::{Live, Manifest, Stretch};
+use weir_store::table::{DataFile, Live, Manifest, Stretch, Table};
 
 use crate::columns::{keep, positions};
 use crate::flush::write_stretch;
+use crate::streams::Shared;
 use crate::tail::spanning;
 use crate::{Snapshot, Stream};
 
@@ -23,16 +24,36 @@ pub(crate) struct Tidiness {
     /// The manifest that was last tidied.
     done: Weak<Manifest>,
     at: Option<Instant>,
-    /// Files that neither the manifest nor the Delta table names, and since when.
-    unused: HashMap<String, Instant>,
+    /// The manifest that the Delta table is known to follow.
+    pub published: Option<Arc<Manifest>>,
+    unused: Unused,
     has_runs: bool,
-    newest: crate::retention::Newest,
+    pub newest: crate::age::Newest,
+    pub archival: crate::archive::Archival,
+}
+
+/// Files that neither the manifest nor the Delta table names, and since when.
+#[derive(Default)]
+pub(crate) struct Unused(HashMap<String, Instant>);
+
+impl Unused {
+    /// These are all that are unused now.
+    pub fn note(&mut self, names: impl IntoIterator<Item = String>) {
+        let since = |name: &String| self.0.get(name).copied().unwrap_or_else(Instant::now);
+        self.0 = names.into_iter().map(|name| (name.clone(), since(&name))).collect();
+    }
+
+    pub fn take_due(&mut self, shared: &Shared) -> Vec<String> {
+        let is_backing_up = Arc::strong_count(&shared.backups) > 1;
+        let is_due = |since: &Instant| !is_backing_up && since.elapsed() >= shared.options.keep_old_files;
+        self.0.extract_if(|_, since| is_due(since)).map(|(name, _)| name).collect()
+    }
 }
 
 impl Tidiness {
     /// Another contract may have another retention or event time.
     pub fn contract_changed(&mut self) {
-        (self.done, self.newest) = Default::default();
+        (self.done, self.newest, self.archival.at) = Default::default();
     }
 }
 
@@ -42,10 +63,11 @@ impl Stream {
         let (options, definition, manifest) =
             (&self.shared.options, self.definition(), self.state.lock().manifest.clone());
         let is_changed = !Weak::ptr_eq(&tidiness.done, &Arc::downgrade(&manifest));
-        let retention = definition.gate.object.settings.retention.map(|retention| retention.0);
-        let has_chores = !tidiness.unused.is_empty() || tidiness.has_runs || retention.is_some();
-        let between_chores = options.keep_old_files.min(retention.unwrap_or(Duration::MAX)) / 6;
-        let pause = if is_changed { options.flush_every / 2 } else { between_chores };
+        let retention = definition.gate.object.settings.retention;
+        // What had to wait for the archive is one of them.
+        let has_chores =
+            !tidiness.unused.0.is_empty() || tidiness.has_runs || retention.is_some() || manifest.archive.is_some();
+        let pause = if is_changed { options.flush_every / 2 } else { options.between_chores(retention) };
         let is_due = (is_changed || has_chores) && (at_once || tidiness.at.is_none_or(|at| at.elapsed() >= pause));
         if !is_due || !self.shared.is_open(definition.id) {
             return Ok(());
@@ -54,7 +76,11 @@ impl Stream {
             self.table.remove_unfinished().await?;
         }
         // Each step is tried whatever became of the last: on a full disk, only the final one can make room.
-        let compacted = self.change_table(self.compact(&mut tidiness)).await;
+        let is_behind = self.state.lock().behind.is_some();
+        let compacted = match is_behind {
+            true => self.follow_under(&mut tidiness, definition).await,
+            false => self.change_table(self.compact(&mut tidiness)).await,
+        };
         let manifest = self.state.lock().manifest.clone();
         let published = self.publish(&manifest, &mut tidiness).await;
         compacted.and(published).and(self.vacuum(&mut tidiness).await)?;
@@ -67,6 +93,7 @@ impl Stream {
         // Expiry comes first, or old rows would be merged with new ones and kept for as long as those.
         let snapshot = stored();
         let mut kept = Manifest::clone(&snapshot.manifest);
+        snapshot.forget_other_files(&mut tidiness.newest);
         snapshot.expire(&mut kept, &mut tidiness.newest).await?;
         self.replace_stretches(kept).await?;
 
@@ -79,9 +106,10 @@ impl Stream {
     }
 
     /// Commits a manifest that has other files for the same commits.
-    async fn replace_stretches(&self, manifest: Manifest) -> Result<()> {
+    pub(crate) async fn replace_stretches(&self, manifest: Manifest) -> Result<()> {
         let before = self.state.lock().manifest.clone();
-        if manifest.lanes.iter().zip(&before.lanes).any(|(new, old)| new.stretches != old.stretches) {
+        let differs = manifest.lanes.iter().zip(&before.lanes).any(|(new, old)| new.stretches != old.stretches);
+        if differs || manifest.archive != before.archive {
             self.table.commit(&manifest).await?;
             let mut writer = self.writer.lock().await;
             writer.indexes.iter_mut().zip(&manifest.lanes).for_each(|(index, lane)| index.follow(&lane.stretches));
@@ -91,52 +119,30 @@ impl Stream {
     }
 
     /// Then notes the files that nothing names any more, and those that a crash left before their manifest.
-    async fn publish(&self, manifest: &Manifest, tidiness: &mut Tidiness) -> Result<()> {
+    async fn publish(&self, manifest: &Arc<Manifest>, tidiness: &mut Tidiness) -> Result<()> {
         let shape = self.state.lock().shape.clone();
         let shown: Vec<_> = (0..shape.shown(Lane::Records, false)).collect();
         let schema = shape.stored(Lane::Records).project(&shown).context("publishing a table")?;
-        self.table.publish(&schema, &manifest.live_files()).await?;
+        tidiness.published = None;
+        self.table.publish(&schema, manifest).await?;
+        tidiness.published = Some(manifest.clone());
         if self.table.is_in_doubt() {
             return Ok(());
         }
-        let used: HashSet<_> = manifest.files().map(|file| file.name.as_str()).collect();
+        let used: HashSet<_> = manifest.files().filter(|file| file.archived.is_none()).map(|file| &file.name).collect();
         let is_data = |name: &String| name.rsplit('/').next().is_some_and(|name| name.starts_with("part-"));
-        for name in self.table.list().await?.into_iter().filter(|name| is_data(name) && !used.contains(name.as_str())) {
-            tidiness.unused.entry(name).or_insert_with(Instant::now);
-        }
+        tidiness.unused.note(self.table.list().await?.into_iter().filter(|name| is_data(name) && !used.contains(name)));
         Ok(())
     }
 
     async fn vacuum(&self, tidiness: &mut Tidiness) -> Result<()> {
-        let is_backing_up = Arc::strong_count(&self.shared.backups) > 1;
-        let is_due = |since: &Instant| !is_backing_up && since.elapsed() >= self.shared.options.keep_old_files;
-        for (name, _) in tidiness.unused.extract_if(|_, since| is_due(since)).collect::<Vec<_>>() {
+        for name in tidiness.unused.take_due(&self.shared) {
             self.table.remove(&name).await?;
         }
         let mut writer = self.writer.lock().await;
         let wanted: HashSet<_> = writer.indexes.iter_mut().flat_map(|index| index.shed_runs()).collect();
-        tidiness.has_runs = self.remove_runs(|path| !wanted.contains(path))?;
-        Ok(())
-    }
-
-    /// Says whether any remain.
-    fn remove_runs(&self, is_unwanted: impl Fn(&std::path::PathBuf) -> bool) -> Result<bool> {
-        let paths = std::fs::read_dir(self.index_folder()).into_iter().flatten().flatten().map(|entry| entry.path());
-        let (unwanted, kept): (Vec<_>, Vec<_>) = paths.partition(is_unwanted);
-        unwanted.iter().try_for_each(|path| self.shared.disk.remove(path)).context("removing a key index")?;
-        Ok(!kept.is_empty())
-    }
-
-    pub(crate) async fn erase(&self) -> Result<()> {
-        let _maintenance = self.maintenance.lock().await;
-        self.writer.lock().await.indexes.clear();
-        let tail = std::mem::take(&mut self.state.lock().tail);
-        self.shared.tail_changed(tail.bytes, 0);
-        self.appended.send_modify(|_| {});
-        self.remove_runs(|_| true)?;
-        for name in self.table.list().await? {
-            self.table.remove(&name).await?;
-        }
+        let is_unwanted = |path: &_| !writer.indexes.is_empty() && !wanted.contains(path);
+        tidiness.has_runs = self.shared.remove_runs(self.definition().id, is_unwanted)?;
         Ok(())
     }
 }
@@ -145,7 +151,7 @@ impl Snapshot {
     /// The lane's stretches with small neighbours merged, and no dead row in a live file.
     async fn tidied(&self, lane: Lane) -> Result<Vec<Stretch>> {
         let (mut stretches, dead) = (self.stretches(lane).to_vec(), self.dead(lane));
-        while let Some(run) = mergeable(&stretches) {
+        while let Some(run) = mergeable(&stretches, &self.table) {
             let mut readers = Vec::new();
             for stretch in &stretches[run.clone()] {
                 readers.push(self.open(lane, &stretch.history).await?);
@@ -159,6 +165,9 @@ impl Snapshot {
                 stretch.live = Live::None;
                 continue;
             };
+            if !self.table.can_read(file) {
+                continue;
+            }
             let alive = |batch| keep(&batch, positions(&batch).into_iter().map(|position| !dead.contains(position.0)));
             let batches = self.open(lane, file).await?.map(|batch| alive(batch?));
             stretch.live =
@@ -169,11 +178,12 @@ impl Snapshot {
 }
 
 /// The first neighbours that are all small, and of which none is more than half of the whole.
-fn mergeable(stretches: &[Stretch]) -> Option<std::ops::Range<usize>> {
+fn mergeable(stretches: &[Stretch], table: &Table) -> Option<std::ops::Range<usize>> {
     let is_even = |window: &[Stretch]| {
         let files = window.iter().map(|stretch| &stretch.history);
         let total: u64 = files.clone().map(|file| file.rows).sum();
-        files.into_iter().all(|file| file.rows < LARGE_ROWS && file.bytes < LARGE_BYTES && 2 * file.rows <= total)
+        let is_small = |file: &DataFile| file.rows < LARGE_ROWS && file.bytes < LARGE_BYTES && 2 * file.rows <= total;
+        files.into_iter().all(|file| is_small(file) && table.can_read(file))
     };
     stretches.windows(MERGE_WIDTH).position(is_even).map(|start| start..start + MERGE_WIDTH)
 }

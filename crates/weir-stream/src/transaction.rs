@@ -35,6 +35,7 @@ impl Stream {
         let writer = self.writer.lock().await;
         let definition = self.definition();
         if writer.indexes.is_empty() {
+            self.state.lock().behind.clone().map_or(Ok(()), Err)?;
             let message =
                 format!("`{}` takes no writes: it was deleted, or a change to it failed", definition.gate.object.name);
             return Err(Error::new(ErrorKind::Conflict, message).hint("apply its contract again"));

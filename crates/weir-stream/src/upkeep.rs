@@ -1,10 +1,11 @@
-//! What runs by itself: flushing tails, trimming the log and tidying tables.
+//! What runs by itself: flushing tails, trimming the log, tidying tables and archiving.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use weir_core::{Lsn, Result};
 
 use crate::{Stream, Streams};
@@ -25,6 +26,16 @@ impl Streams {
                 pause_if_failed(outcome).await;
             }
         });
+        let streams = self.clone();
+        let _archiving = AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Some(archive) = &streams.shared.options.archive {
+                tokio::time::sleep(tick).await;
+                if let Err(error) = streams.archive(archive).await {
+                    tracing::error!(%error, "cannot archive; the files stay where they are, and it will be tried again");
+                    tokio::time::sleep(AFTER_FAILURE).await;
+                }
+            }
+        }));
         while stop.run_until_cancelled(tokio::time::sleep(tick)).await.is_some() {
             pause_if_failed(self.tidy(false).await).await;
         }

@@ -31,6 +31,7 @@ pub(super) fn compare(old: &Object, new: &Object, paths: &Paths, log: &mut Log) 
     let deletes_more = new.retention.is_some_and(|new| old.retention.is_none_or(|old| new < old));
     let breaks = if deletes_more { Breaks::Consumers } else { Breaks::Nobody };
     log.setting("`retention`", old.retention, new.retention, breaks);
+    log.setting("`archiveAfter`", old.archive_after, new.archive_after, Breaks::Nobody);
     log.setting("`stage`", old.stage.as_ref(), new.stage.as_ref(), Breaks::Nobody);
     read_options(&old.read, &new.read, log);
 }

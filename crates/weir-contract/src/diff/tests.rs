@@ -168,6 +168,7 @@ fn settings_and_notation() {
             ("", "series: p", SAFE, CONSUMERS),
             ("", "retention: 90d", CONSUMERS, SAFE),
             ("retention: 90d", "retention: 36h", CONSUMERS, SAFE),
+            ("", "archiveAfter: 90d", SAFE, SAFE),
             ("every: 1m", "every: 5m", SAFE, SAFE),
             ("", "read: {delimiter: ;}", PRODUCERS, SAFE),
             ("", "read: {missing: [MM]}", SAFE, PRODUCERS),

@@ -4,9 +4,10 @@ use weir_core::limits;
 
 use super::fields::{Reader, Unknown};
 use crate::yaml::Node;
-use crate::{DecimalMark, Diagnostic, Level, Mode, Object, Property, ReadOptions, Retention, Settings, Type, Unpivot};
+use crate::{DecimalMark, Diagnostic, Level, Mode, Object, Period, Property, ReadOptions, Settings, Type, Unpivot};
 
-const OBJECT_KEYS: &str = "time series every retention stage mode version partitions partitionBy strict formerly read";
+const OBJECT_KEYS: &str =
+    "time series every retention archiveAfter stage mode version partitions partitionBy strict formerly read";
 const READ_KEYS: &str =
     "format delimiter decimal encoding rowsAfterHeader columns comment sheet missing newestFirst unpivot";
 
@@ -42,12 +43,14 @@ impl Reader {
         let Some(node) = self.weir_property(node) else { return Settings::default() };
         self.keys(node, "`weir` on a schema object", OBJECT_KEYS, Unknown::Refused);
         let partitions = format!("a number from 1 to {}", limits::PARTITIONS);
+        let period = "a period in d, h, min or s, such as 90d";
         let settings = Settings {
             time: self.typed_property(node, "time", object, "a timestamp or date", is_instant),
             series: self.property_names(node, "series", object),
             every: self
                 .converted(node, "every", "a period such as 10s or 15m", |it| humantime::parse_duration(it).ok()),
-            retention: self.converted(node, "retention", "a period in d, h, min or s, such as 90d", Retention::parse),
+            retention: self.converted(node, "retention", period, Period::parse),
+            archive_after: self.converted(node, "archiveAfter", period, Period::parse),
             stage: self.text(node, "stage"),
             mode: match self.choice(node, "mode", &["append", "upsert"]) {
                 Some("upsert") => Mode::Upsert,

@@ -16,7 +16,7 @@ schema:
       - property: weir
         value:
           {time: at, series: [code], every: 90s, stage: raw, mode: upsert, version: at, partitions: 4,
-           partitionBy: [code], strict: true, formerly: vats, retention: 90d,
+           partitionBy: [code], strict: true, formerly: vats, retention: 90d, archiveAfter: 36h,
            read: {format: csv, delimiter: tab, decimal: comma, encoding: latin1, rowsAfterHeader: 2,
                   columns: [a, b], comment: '#', sheet: '2024', missing: ['', '-9999'], newestFirst: true}}
     properties:

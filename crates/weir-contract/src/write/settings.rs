@@ -9,6 +9,7 @@ pub(super) fn of_object(settings: &Settings) -> Map {
         .unless_empty("series", Yaml::list(&settings.series))
         .maybe("every", settings.every.map(|period| humantime::format_duration(period).to_string()))
         .maybe("retention", settings.retention.map(|period| period.to_string()))
+        .maybe("archiveAfter", settings.archive_after.map(|period| period.to_string()))
         .maybe("stage", settings.stage.as_ref())
         .maybe("mode", (settings.mode == Mode::Upsert).then_some("upsert"))
         .maybe("version", settings.version.as_ref())

@@ -84,6 +84,8 @@ pub trait Catalog: Send + Sync {
     /// Oldest first.
     async fn revisions(&self, tenant: TenantId, contract_id: &str) -> Result<Vec<ContractRecord>>;
     async fn delete_stream(&self, stream: StreamId) -> Result<()>;
+    /// Each with its location.
+    async fn deleted_streams(&self) -> Result<Vec<(StreamId, String)>>;
 
     async fn resources(&self, tenant: TenantId) -> Result<Vec<ResourceRecord>>;
     async fn delete_resource(&self, tenant: TenantId, kind: &str, name: &str) -> Result<()>;

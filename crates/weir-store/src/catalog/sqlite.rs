@@ -220,6 +220,11 @@ impl Catalog for SqliteCatalog {
             .map_err(write_error)
     }
 
+    async fn deleted_streams(&self) -> Result<Vec<(StreamId, String)>> {
+        let stream = |row: SqliteRow| Ok((StreamId(row.try_get("id")?), row.try_get("location")?));
+        query("select * from streams where name is null").try_map(stream).fetch_all(&self.0).await.context(READING)
+    }
+
     async fn to_file(&self) -> Result<Vec<u8>> {
         // With the only connection held and idle, the file is whole. A copy by SQLite would need room on a disk.
         let mut connection = self.0.acquire().await.context(READING)?;

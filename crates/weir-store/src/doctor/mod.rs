@@ -14,7 +14,7 @@ use crate::catalog::{Catalog, SqliteCatalog, StreamRecord};
 use crate::disk::LocalDisk;
 use crate::folder::{CATALOG_FILE, FORMAT_FILE, check_folder_format};
 use crate::log::{self, Lane, StoredCommit};
-use crate::table::{MANIFEST, TableStorage};
+use crate::table::{Archive, MANIFEST, TableStorage};
 use crate::{LOG_FOLDER, TABLES_FOLDER};
 
 const MOST_TRIES: usize = 20;
@@ -32,7 +32,7 @@ pub struct Report {
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Finding {
-    /// Within the data folder.
+    /// Within the data folder, or an address in the archive.
     pub file: String,
     pub problem: String,
 }
@@ -41,7 +41,8 @@ fn finding(file: impl ToString, problem: impl ToString) -> Finding {
     Finding { file: file.to_string(), problem: problem.to_string() }
 }
 
-pub async fn examine(folder: &Path) -> Result<Report> {
+/// Without `archive`, the files in it are not read.
+pub async fn examine(folder: &Path, archive: Option<Arc<Archive>>) -> Result<Report> {
     let not_data = format!("{} is not a Weir data folder", folder.display());
     let folder = &folder.canonicalize().or_invalid(&not_data)?;
     let mut report = Report::default();
@@ -62,17 +63,17 @@ pub async fn examine(folder: &Path) -> Result<Report> {
         }
     };
 
-    let storage = TableStorage::local(Arc::new(LocalDisk), &folder.join(TABLES_FOLDER))?;
+    let storage = TableStorage::local(Arc::new(LocalDisk), &folder.join(TABLES_FOLDER), archive)?;
     match steadily(async || check_log(folder, &storage, &streams).await).await? {
         Ok((commits, notice)) => (report.commits, report.notices) = (commits, notice.into_iter().collect()),
         Err(damage) => report.damage.extend(damage),
     }
     let mut locations: Vec<_> = streams.into_iter().map(|stream| stream.location).collect();
-    if locations.is_empty() {
+    if report.damage.iter().any(|damage| damage.file == CATALOG_FILE) {
         locations = locations_on_disk(&folder.join(TABLES_FOLDER));
     }
     for location in locations {
-        tables::examine(&storage.table(&location), &mut report).await;
+        tables::examine(&storage.table(&location), &mut report).await?;
     }
     Ok(report)
 }

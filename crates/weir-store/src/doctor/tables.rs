@@ -1,5 +1,8 @@
 //! One stream's manifest, files and Delta log.
 
+use std::collections::BTreeSet;
+
+use weir_core::text::counted;
 use weir_core::{Error, ErrorKind, Result};
 
 use super::{Report, finding};
@@ -11,25 +14,40 @@ fn damaged<T>(problem: impl Into<String>) -> Result<T> {
     Err(Error::new(ErrorKind::Damaged, problem))
 }
 
-pub(super) async fn examine(table: &Table, report: &mut Report) {
+/// Fails only if the archive is away.
+pub(super) async fn examine(table: &Table, report: &mut Report) -> Result<()> {
     let path = |name: &str| format!("{TABLES_FOLDER}/{}", table.path(name));
-    let mut note =
-        |name: &str, outcome: Result<()>| report.damage.extend(outcome.err().map(|it| finding(path(name), it)));
+    let mut note = |file: String, outcome: Result<()>| match outcome {
+        Err(error) if error.kind == ErrorKind::Unavailable => Err(error),
+        outcome => {
+            report.damage.extend(outcome.err().map(|it| finding(file, it)));
+            Ok(())
+        }
+    };
     report.streams += 1;
     let manifest = match stored(table, MANIFEST).await.and_then(|bytes| Manifest::decode(&bytes)) {
         Ok(manifest) => manifest,
-        Err(error) => return note(MANIFEST, Err(error)),
+        Err(error) => return note(path(MANIFEST), Err(error)),
     };
-    note(MANIFEST, Lane::ALL.into_iter().try_for_each(|lane| check_offsets(&manifest, lane)));
-    for file in manifest.files() {
+    note(path(MANIFEST), Lane::ALL.into_iter().try_for_each(|lane| check_offsets(&manifest, lane)))?;
+    let (read, unread): (Vec<_>, Vec<_>) =
+        manifest.files().partition(|file| file.archived.is_none() || table.archive().is_some());
+    for file in read {
         report.files += 1;
-        note(&file.name, check_file(table, file).await);
+        let place = if file.archived.is_some() { manifest.path_of(file) } else { path(&file.name) };
+        note(place, check_file(table, file).await)?;
+    }
+    if let Some(place) = manifest.archive.as_ref().filter(|_| !unread.is_empty()) {
+        let files = counted(unread.len() as u64, "archived file");
+        let advice = format!("has {files}, which only --archive {} checks", place.address);
+        report.notices.push(finding(path(MANIFEST), advice));
     }
     match check_delta(table, &manifest).await {
         Ok(true) => {}
         Ok(false) => report.notices.push(finding(path(DELTA_LOG), "is not up to date; a running server publishes it")),
-        Err(error) => note(&first_unreadable_version(table).await.unwrap_or(DELTA_LOG.to_owned()), Err(error)),
+        Err(error) => note(path(first_unreadable_version(table).await.as_deref().unwrap_or(DELTA_LOG)), Err(error))?,
     }
+    Ok(())
 }
 
 async fn stored(table: &Table, name: &str) -> Result<bytes::Bytes> {
@@ -57,7 +75,7 @@ fn check_offsets(manifest: &Manifest, lane: Lane) -> Result<()> {
 }
 
 async fn check_file(table: &Table, file: &DataFile) -> Result<()> {
-    let bytes = stored(table, &file.name).await?;
+    let bytes = if file.archived.is_some() { table.get_file(file).await? } else { stored(table, &file.name).await? };
     if crc32fast::hash(&bytes) != file.checksum {
         return damaged("fails its checksum");
     }
@@ -67,16 +85,17 @@ async fn check_file(table: &Table, file: &DataFile) -> Result<()> {
 
 /// Says whether the Delta table is up to date.
 async fn check_delta(table: &Table, manifest: &Manifest) -> Result<bool> {
-    let live = manifest.live_files();
+    let live: BTreeSet<_> = manifest.live_files().into_iter().map(|file| manifest.path_of(file)).collect();
     // Asked before and after, because a server may publish meanwhile.
-    let was_published = table.has_published(&live).await?;
+    let was_published = table.has_published(manifest).await?;
     let (named, stored) = (table.published_files().await?, table.list().await?);
-    let present: std::collections::HashSet<_> = stored.iter().chain(live.iter().map(|file| &file.name)).collect();
-    if let Some(lost) = named.iter().find(|name| !present.contains(name)) {
+    let present: BTreeSet<_> = stored.iter().chain(&live).collect();
+    // A version that is behind may name what the archive still has, which is not listed here.
+    if let Some(lost) = named.iter().find(|name| !present.contains(name) && !name.contains("://")) {
         return damaged(format!("names {lost}, which is missing"));
     }
-    let is_current = named == live.iter().map(|file| file.name.clone()).collect();
-    if !is_current && was_published && table.has_published(&live).await? {
+    let is_current = named == live;
+    if !is_current && was_published && table.has_published(manifest).await? {
         return damaged("names other files than the manifest does");
     }
     Ok(is_current)

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use bytes::Bytes;
-use weir_core::{Context, Result};
+use weir_core::{Context, ErrorKind, Result};
 
 use super::{DataFile, Manifest, Table};
 use crate::disk::{Disk, UNFINISHED, tolerate};
@@ -48,6 +48,7 @@ impl Table {
         self.uncommitted.lock().is_in_doubt = true;
         self.put(MANIFEST, manifest.encode()?.into()).await?;
         *self.uncommitted.lock() = Uncommitted::default();
+        manifest.archived_files().for_each(|file| self.storage.files.expect(self.path(&file.name), file));
         Ok(())
     }
 
@@ -70,6 +71,39 @@ impl Table {
             self.remove(&name).await?;
         }
         Ok(())
+    }
+
+    /// Removes the local files. If the archive has some too, gives its address, and keeps the manifest that says so.
+    pub async fn erase(&self) -> Result<Option<String>> {
+        let place = match self.manifest().await {
+            Err(error) if error.kind == ErrorKind::Damaged => None,
+            manifest => manifest?.and_then(|manifest| manifest.archive),
+        };
+        for name in self.list().await?.iter().filter(|name| place.is_none() || *name != MANIFEST) {
+            self.remove(name).await?;
+        }
+        self.remove_unfinished().await?;
+        self.remove_empty_folders().await.map(|()| place.map(|place| place.address))
+    }
+
+    /// Finishes what `erase` left.
+    pub async fn erase_archived(&self) -> Result<()> {
+        if let Some(place) = self.manifest().await?.and_then(|manifest| manifest.archive) {
+            for name in self.storage.files.archive()?.list(&place.folder).await? {
+                self.remove_archived(&place, &name).await?;
+            }
+        }
+        self.remove(MANIFEST).await?;
+        self.remove_empty_folders().await
+    }
+
+    async fn remove_empty_folders(&self) -> Result<()> {
+        self.on_local_disk("", "removing", |_, folder| {
+            let entries = walkdir::WalkDir::new(folder).contents_first(true).into_iter().flatten();
+            entries.for_each(|entry| _ = std::fs::remove_dir(entry.path()));
+            Ok(())
+        })
+        .await
     }
 
     /// Removes the halves of files that a crash left. No change may be running.

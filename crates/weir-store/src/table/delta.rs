@@ -11,7 +11,7 @@ use deltalake_core::protocol::{DeltaOperation, SaveMode};
 use deltalake_core::{DeltaResult, DeltaTable, DeltaTableBuilder, DeltaTableError};
 use weir_core::{Context, ErrorKind, Result, clock};
 
-use super::{DataFile, Table};
+use super::{DataFile, Manifest, Table};
 
 pub(crate) const DELTA_LOG: &str = "_delta_log";
 /// Says what one version of the Delta table holds, which saves reading its log at each start.
@@ -29,30 +29,31 @@ fn digest(parts: impl Iterator<Item = String>) -> u128 {
     xxhash_rust::xxh3::xxh3_128(parts.collect::<Vec<_>>().join("\n").as_bytes())
 }
 
-fn files_digest(files: &[&DataFile]) -> u128 {
-    digest(files.iter().map(|file| file.name.clone()))
+fn files_digest(manifest: &Manifest) -> u128 {
+    digest(manifest.live_files().into_iter().map(|file| manifest.path_of(file)))
 }
 
 impl Table {
-    /// Makes the Delta table hold exactly `files`. Doing so twice changes nothing.
-    pub async fn publish(&self, schema: &Schema, files: &[&DataFile]) -> Result<()> {
+    /// Makes the Delta table hold exactly the manifest's live files. Doing so twice changes nothing.
+    pub async fn publish(&self, schema: &Schema, manifest: &Manifest) -> Result<()> {
+        let files = files_digest(manifest);
         let columns = digest(schema.fields().iter().map(|field| format!("{} {}", field.name(), field.data_type())));
-        if self.last_published().await?.is_some_and(|it| (it.files, it.schema) == (files_digest(files), columns)) {
+        if self.last_published().await?.is_some_and(|it| (it.files, it.schema) == (files, columns)) {
             return Ok(());
         }
         // A version that a dead process wrote must be durable before anything is built on it.
         self.sync_folder(DELTA_LOG).await?;
-        let committed = self.commit_to_delta(schema, files).await;
+        let committed = self.commit_to_delta(schema, manifest).await;
         let Some(version) = committed.context(format_args!("publishing {} to Delta Lake", self.location))? else {
             return Ok(());
         };
-        let mark = serde_json::to_vec(&Published { version, files: files_digest(files), schema: columns });
+        let mark = serde_json::to_vec(&Published { version, files, schema: columns });
         self.put(PUBLISHED, mark.context("publishing a table")?.into()).await
     }
 
     /// Whether `publish` has been through with these files, and the Delta table has not changed since.
-    pub(crate) async fn has_published(&self, files: &[&DataFile]) -> Result<bool> {
-        Ok(self.last_published().await?.is_some_and(|published| published.files == files_digest(files)))
+    pub(crate) async fn has_published(&self, manifest: &Manifest) -> Result<bool> {
+        Ok(self.last_published().await?.is_some_and(|published| published.files == files_digest(manifest)))
     }
 
     /// The files that an outside reader of the Delta table is sent to.
@@ -88,22 +89,23 @@ impl Table {
     }
 
     /// Gives the table's version. A stream that has never had a row has no table yet.
-    async fn commit_to_delta(&self, schema: &Schema, files: &[&DataFile]) -> DeltaResult<Option<u64>> {
+    async fn commit_to_delta(&self, schema: &Schema, manifest: &Manifest) -> DeltaResult<Option<u64>> {
+        let files: Vec<_> = manifest.live_files().into_iter().map(|file| (manifest.path_of(file), file)).collect();
         let (schema, mut table): (StructType, _) = (schema.try_into_kernel()?, self.delta_table()?);
         if !table.verify_deltatable_existence().await? {
             if files.is_empty() {
                 return Ok(None);
             }
             let create = CreateBuilder::new().with_log_store(table.log_store()).with_columns(schema.fields().cloned());
-            return Ok(create.with_actions(files.iter().map(|file| add(file))).await?.version());
+            return Ok(create.with_actions(files.iter().map(add)).await?.version());
         }
         table.load().await?;
         let state = table.snapshot()?;
-        let mut missing: HashSet<_> = files.iter().map(|file| file.name.as_str()).collect();
+        let mut missing: HashSet<_> = files.iter().map(|(path, _)| path.as_str()).collect();
         let unwanted = state.log_data().into_iter().filter(|file| !missing.remove(&*file.path()));
         let mut actions: Vec<_> = unwanted.map(|file| Action::Remove(file.remove_action(true))).collect();
         let mode = if actions.is_empty() { SaveMode::Append } else { SaveMode::Overwrite };
-        actions.extend(files.iter().filter(|file| missing.contains(file.name.as_str())).map(|file| add(file)));
+        actions.extend(files.iter().filter(|(path, _)| missing.contains(path.as_str())).map(add));
         if *state.schema() != schema {
             actions.push(Action::Metadata(state.metadata().clone().with_schema(&schema)?));
         }
@@ -116,9 +118,9 @@ impl Table {
     }
 }
 
-fn add(file: &DataFile) -> Action {
+fn add((path, file): &(String, &DataFile)) -> Action {
     Action::Add(Add {
-        path: file.name.clone(),
+        path: path.clone(),
         size: file.bytes as i64,
         modification_time: clock::now_micros() / 1000,
         data_change: true,

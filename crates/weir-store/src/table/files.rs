@@ -1,21 +1,32 @@
 //! Data files in Parquet.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 use bytes::Bytes;
+use futures::TryFutureExt;
+use futures::future::BoxFuture;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{ArrowReaderBuilder, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::async_reader::{AsyncFileReader, ParquetRecordBatchStreamBuilder};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 use weir_core::{Context, ErrorKind, Result};
 
-use super::DataFile;
+use super::{DataFile, Table};
 use crate::log::Lane;
 
 const WRITING: &str = "writing a table file";
+const READING: &str = "reading a table file";
 const ROW_GROUP_CELLS: usize = 8 << 20;
 
 pub struct FileWriter {
@@ -93,6 +104,7 @@ impl FileWriter {
                 bytes: bytes.len() as u64,
                 is_clustered,
                 checksum: crc32fast::hash(&bytes),
+                archived: None,
             },
             bytes,
         ))
@@ -108,12 +120,54 @@ pub fn read_columns(
     bytes: Bytes,
     names: Option<&[String]>,
 ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
-    const READING: &str = "reading a table file";
-    let reader = ParquetRecordBatchReaderBuilder::try_new(bytes).and_then(|builder| {
-        let fields = builder.schema().fields().iter().enumerate();
-        let wanted = fields.filter(|(_, field)| names.is_none_or(|names| names.contains(field.name())));
-        let mask = parquet::arrow::ProjectionMask::roots(builder.parquet_schema(), wanted.map(|(index, _)| index));
-        builder.with_projection(mask).with_batch_size(8192).build()
-    });
+    let reader = ParquetRecordBatchReaderBuilder::try_new(bytes).and_then(|builder| projected(builder, names).build());
     Ok(reader.or_kind(ErrorKind::Damaged, READING)?.map(|batch| batch.or_kind(ErrorKind::Damaged, READING)))
+}
+
+impl Table {
+    /// Fetches only these columns. They are decoded as they are asked for.
+    pub async fn read_columns(
+        &self,
+        file: &DataFile,
+        names: &[String],
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        let fetch = async {
+            let source = InStore { store: self.storage.store.clone(), path: self.path(&file.name), bytes: file.bytes };
+            let builder = ParquetRecordBatchStreamBuilder::new(source).await?;
+            let (mut groups, mut readers) = (projected(builder, Some(names)).build()?, Vec::new());
+            while let Some(reader) = groups.next_row_group().await? {
+                readers.push(reader);
+            }
+            Ok::<_, ParquetError>(readers)
+        };
+        let readers = fetch.await.or_kind(ErrorKind::Damaged, READING)?;
+        Ok(readers.into_iter().flatten().map(|batch| batch.or_kind(ErrorKind::Damaged, READING)))
+    }
+}
+
+struct InStore {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    bytes: u64,
+}
+
+impl AsyncFileReader for InStore {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes, ParquetError>> {
+        Box::pin(self.store.get_range(&self.path, range).map_err(|cause| ParquetError::External(cause.into())))
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>, ParquetError>> {
+        let bytes = self.bytes;
+        Box::pin(ParquetMetaDataReader::new().load_and_finish(self, bytes).map_ok(Arc::new))
+    }
+}
+
+fn projected<T>(builder: ArrowReaderBuilder<T>, names: Option<&[String]>) -> ArrowReaderBuilder<T> {
+    let fields = builder.schema().fields().iter().enumerate();
+    let wanted = fields.filter(|(_, field)| names.is_none_or(|names| names.contains(field.name())));
+    let mask = parquet::arrow::ProjectionMask::roots(builder.parquet_schema(), wanted.map(|(index, _)| index));
+    builder.with_projection(mask).with_batch_size(8192)
 }

@@ -25,6 +25,15 @@ pub struct Manifest {
     pub marks: BTreeMap<String, String>,
     /// In the order of `Lane::ALL`.
     pub lanes: [LaneState; 3],
+    /// Set before the first file moves there.
+    pub archive: Option<ArchivePlace>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ArchivePlace {
+    pub address: String,
+    /// Below the address. It ends in a random id, so that no other data folder, nor a restored one, has the same.
+    pub folder: String,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -45,6 +54,8 @@ pub struct Stretch {
     pub offsets: Vec<Range<u64>>,
     /// The least and greatest value of the layout's time column.
     pub times: Option<(i64, i64)>,
+    /// The least and greatest `_ingested_at`.
+    pub ingested: Option<(i64, i64)>,
     /// Every row that has not expired.
     pub history: DataFile,
     pub live: Live,
@@ -59,7 +70,7 @@ pub enum Live {
     None,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct DataFile {
     pub name: String,
     pub rows: u64,
@@ -68,9 +79,23 @@ pub struct DataFile {
     pub is_clustered: bool,
     /// CRC-32 of the whole file.
     pub checksum: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archived: Option<Archived>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Archived {
+    pub folder: String,
+    /// CRC-32 of each piece, so that a part of the file can be checked without the rest.
+    pub checksums: Vec<u32>,
 }
 
 impl Stretch {
+    /// History first.
+    pub fn files(&self) -> impl Iterator<Item = &DataFile> {
+        std::iter::once(&self.history).chain(self.live_file().filter(|_| self.live != Live::All))
+    }
+
     pub fn live_file(&self) -> Option<&DataFile> {
         match &self.live {
             Live::All => Some(&self.history),
@@ -123,8 +148,25 @@ impl Manifest {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &DataFile> {
-        let stretches = self.lanes.iter().flat_map(|lane| &lane.stretches);
-        stretches.flat_map(|it| [Some(&it.history), it.live_file().filter(|_| it.live != Live::All)]).flatten()
+        self.lanes.iter().flat_map(|lane| &lane.stretches).flat_map(Stretch::files)
+    }
+
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut DataFile> {
+        self.lanes.iter_mut().flat_map(|lane| &mut lane.stretches).flat_map(|Stretch { history, live, .. }| {
+            std::iter::once(history).chain(if let Live::Some(file) = live { Some(file) } else { None })
+        })
+    }
+
+    pub fn archived_files(&self) -> impl Iterator<Item = &DataFile> {
+        self.files().filter(|file| file.archived.is_some())
+    }
+
+    /// A local file's name, or an archived one's whole address.
+    pub fn path_of(&self, file: &DataFile) -> String {
+        match self.archive.as_ref().zip(file.archived.as_ref()) {
+            Some((place, archived)) => format!("{}/{}/{}", place.address, archived.folder, file.name),
+            None => file.name.clone(),
+        }
     }
 
     pub(super) fn encode(&self) -> Result<Vec<u8>> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -13,6 +14,9 @@ use object_store::path::Path;
 use object_store::*;
 
 use crate::disk::{Disk, tolerate};
+
+/// Reading this much takes less time than handing the job to another thread.
+const SMALL_READ_BYTES: u64 = 256 << 10;
 
 #[derive(Debug, Clone)]
 pub(super) struct SyncedStore {
@@ -71,7 +75,16 @@ impl ObjectStore for SyncedStore {
     }
 
     async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.reader.get_ranges(location, ranges).await
+        if ranges.iter().map(|range| range.end - range.start).sum::<u64>() > SMALL_READ_BYTES {
+            return self.reader.get_ranges(location, ranges).await;
+        }
+        let failed = |cause: std::io::Error| Error::Generic { store: "local disk", source: cause.into() };
+        let file = std::fs::File::open(self.reader.path_to_filesystem(location)?).map_err(failed)?;
+        let read = |range: &Range<u64>| {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            file.read_exact_at(&mut bytes, range.start).map(|()| bytes.into())
+        };
+        ranges.iter().map(read).collect::<std::io::Result<_>>().map_err(failed)
     }
 
     fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {

@@ -120,10 +120,14 @@ impl Index {
         self.follow(stretches);
     }
 
+    /// Whether each key holds a time, so that only old records need runs.
+    pub fn is_timed(&self) -> bool {
+        self.lane == Lane::Records && self.gate.keyer.uniques.iter().all(|unique| unique.time.is_some())
+    }
+
     /// The runs worth keeping on disk. The others are closed.
     pub fn shed_runs(&mut self) -> Vec<PathBuf> {
-        let keyer = &self.gate.keyer;
-        let is_timed = self.lane == Lane::Records && keyer.uniques.iter().all(|unique| unique.time.is_some());
+        let is_timed = self.is_timed();
         self.files.iter_mut().filter_map(|file| file.run.as_mut()).for_each(|(run, _)| run.hold_if_busy(false));
         for file in self.files.iter_mut().filter(|_| is_timed) {
             file.run.take_if(|(_, used)| used.elapsed() > IDLE_RUN);

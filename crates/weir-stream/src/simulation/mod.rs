@@ -206,6 +206,27 @@ async fn a_flush_that_does_not_fit_gives_its_room_back() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_stream_with_no_room_to_follow_its_contract_is_read_and_catches_up() {
+    let (mut run, mut world) = Run::start(0, None).await.unwrap();
+    world.act(&Action::Push(vec![run.workload.request(Kind::Devices, [0; 3])])).await.unwrap();
+    let mut expected = world.expected.clone();
+    drop(world);
+    expected.versions[Kind::Devices as usize] += 2;
+    run.disk.state.lock().free_bytes = 0;
+    let mut world = World::open(&run.disk, &expected).await.unwrap();
+    world.check().await.unwrap();
+
+    run.disk.state.lock().free_bytes = SimulatedDisk::ROOMY;
+    let push = Action::Push(vec![run.workload.request(Kind::Devices, expected.versions)]);
+    let refusal = world.act(&push).await.unwrap_err();
+    assert!(refusal.kind == ErrorKind::DiskFull && refusal.message.contains("until it can follow"), "{refusal}");
+    for action in [Action::Tidy(Kind::Devices), push] {
+        world.act(&action).await.unwrap();
+    }
+    world.check().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_backup_outlasts_the_vacuum_of_its_files() {
     let (mut run, mut world) = Run::start(0, None).await.unwrap();
     let mut push = || Action::Push(Kind::ALL.map(|kind| run.workload.request(kind, [0; 3])).into());

@@ -1,6 +1,8 @@
 //! A snapshot as an SQL table: its files and its tail as one.
 
+mod bounds;
 mod newest;
+mod reader;
 mod run_aggregate;
 
 use std::sync::Arc;
@@ -9,17 +11,18 @@ use arrow::array::BooleanArray;
 use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
-use datafusion::common::{ScalarValue, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::{TableType, ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result as Planned};
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlanBuilder, Volatility, cast, create_udf, ident, lit};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, LogicalPlanBuilder, TableProviderFilterPushDown, Volatility, cast, create_udf, ident, lit,
+};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::prelude::coalesce;
@@ -29,7 +32,9 @@ use weir_sql::{Rows, SqlEngine, TableName, Tables, condition_text, quote_name, s
 use weir_store::log::Lane;
 use weir_store::table::{DataFile, Stretch, TableStorage};
 
+use self::bounds::Bounds;
 pub(crate) use self::newest::GroupsInFiles;
+use self::reader::Readers;
 use crate::Snapshot;
 use crate::columns::{OFFSET, OP, PARTITION, positions_in};
 use crate::shape::convert;
@@ -152,7 +157,12 @@ struct LaneScan {
 }
 
 impl LaneScan {
-    async fn files(&self, state: &dyn Session, projection: &[usize]) -> Planned<Option<Arc<dyn ExecutionPlan>>> {
+    async fn files(
+        &self,
+        state: &dyn Session,
+        projection: &[usize],
+        filters: &[Expr],
+    ) -> Planned<Option<Arc<dyn ExecutionPlan>>> {
         let stretches = self.snapshot.stretches(self.lane).iter();
         let files = stretches.filter_map(|it| Some((it, if self.is_history { &it.history } else { it.live_file()? })));
         let mut files: Vec<_> = files.collect();
@@ -163,39 +173,28 @@ impl LaneScan {
                 .await
                 .map_err(|error| DataFusionError::External(Box::new(error)))?;
         }
-        let (rows, files): (Vec<_>, Vec<_>) =
-            files.into_iter().map(|(stretch, file)| (file.rows as usize, self.described(stretch, file))).unzip();
+        let mut bounds = Bounds { layout: &self.snapshot.shape.layout, files };
+        bounds.prune(filters, self.schema(), state)?;
+        let described = |(stretch, file): &(&Stretch, &DataFile)| {
+            let statistics = Arc::new(bounds.statistics(stretch, file, &self.schema()));
+            let described = PartitionedFile::new(self.snapshot.table.path(&file.name), file.bytes);
+            (file.rows as usize, described.with_statistics(statistics))
+        };
+        let (rows, files): (Vec<_>, Vec<_>) = bounds.files.iter().map(described).unzip();
         if files.is_empty() {
             return Ok(None);
         }
         let (url, runtime) = (storage_url()?, state.runtime_env());
-        let footers = CachedParquetFileReaderFactory::new(
-            runtime.object_store(&url)?,
-            runtime.cache_manager.get_file_metadata_cache(),
-        );
+        let footers = runtime.cache_manager.get_file_metadata_cache();
         let source = ParquetSource::new(self.schema())
             .with_table_parquet_options(state.table_options().parquet.clone())
-            .with_parquet_file_reader_factory(Arc::new(footers));
+            .with_bloom_filter_on_read(false)
+            .with_parquet_file_reader_factory(Arc::new(Readers { store: runtime.object_store(&url)?, footers }));
         let config = FileScanConfigBuilder::new(url, Arc::new(source))
             .with_file_groups(FileGroup::new(files).split_files(state.config().target_partitions()))
             .with_statistics(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Exact(rows.iter().sum())))
             .with_projection_indices(Some(projection.to_vec()))?;
         Ok(Some(DataSourceExec::from_data_source(config.build())))
-    }
-
-    /// With its range of times, so that a query for other times does not open it.
-    fn described(&self, stretch: &Stretch, file: &DataFile) -> PartitionedFile {
-        let layout = &self.snapshot.shape.layout;
-        let mut statistics =
-            Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Exact(file.rows as usize));
-        if let Some((column, (least, most))) =
-            layout.columns.iter().position(|it| Some(it.id) == layout.time).zip(stretch.times)
-        {
-            let bound = |micros| Precision::Exact(ScalarValue::TimestampMicrosecond(Some(micros), Some("UTC".into())));
-            statistics.column_statistics[column].min_value = bound(least);
-            statistics.column_statistics[column].max_value = bound(most);
-        }
-        PartitionedFile::new(self.snapshot.table.path(&file.name), file.bytes).with_statistics(Arc::new(statistics))
     }
 }
 
@@ -209,11 +208,15 @@ impl TableProvider for LaneScan {
         TableType::Base
     }
 
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Planned<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
     async fn scan(
         &self,
         state: &dyn Session,
         projection: Option<&Vec<usize>>,
-        _: &[Expr],
+        filters: &[Expr],
         _: Option<usize>,
     ) -> Planned<Arc<dyn ExecutionPlan>> {
         let projection = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
@@ -221,7 +224,7 @@ impl TableProvider for LaneScan {
         let stored = Arc::new(self.schema().project(&projection)?);
         let recent = self.snapshot.parts(self.lane).map(|part| convert(&part.rows, &logical, &stored));
         let recent = recent.collect::<Result<Vec<_>>>().map_err(|error| DataFusionError::External(Box::new(error)))?;
-        let mut inputs: Vec<_> = self.files(state, &projection).await?.into_iter().collect();
+        let mut inputs: Vec<_> = self.files(state, &projection, filters).await?.into_iter().collect();
         if inputs.is_empty() || !recent.is_empty() {
             inputs.push(MemorySourceConfig::try_new_exec(&[recent], stored, None)?);
         }

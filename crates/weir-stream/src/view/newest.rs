@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result as Planned;
@@ -16,7 +17,7 @@ use roaring::RoaringBitmap;
 use weir_core::Result;
 use weir_quality::row_hashes;
 use weir_store::log::Lane;
-use weir_store::table::{DataFile, Stretch, read_columns};
+use weir_store::table::{DataFile, Stretch};
 
 use super::LaneScan;
 use crate::{Snapshot, compute};
@@ -126,8 +127,8 @@ impl Snapshot {
                 return Ok(files);
             }
             if !grouping.groups.contains_key(&file.name) {
-                let bytes = self.table.get_file(file).await?;
-                let groups = compute(true, || grouping.read(bytes, by))?;
+                let batches = self.table.read_columns(file, by).await?;
+                let groups = compute(true, || grouping.read(batches, by))?;
                 // A file from before one of the columns was added says nothing of that column.
                 let Some(groups) = groups else { return Ok(files) };
                 grouping.groups.insert(file.name.clone(), groups);
@@ -150,9 +151,13 @@ impl Snapshot {
 }
 
 impl Grouping {
-    fn read(&mut self, file: bytes::Bytes, by: &[String]) -> Result<Option<RoaringBitmap>> {
+    fn read(
+        &mut self,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+        by: &[String],
+    ) -> Result<Option<RoaringBitmap>> {
         let mut groups = RoaringBitmap::new();
-        for batch in read_columns(file, Some(by))? {
+        for batch in batches {
             let batch = batch?;
             let Ok(columns) = by.iter().map(|name| batch.schema_ref().index_of(name)).collect::<Result<Vec<_>, _>>()
             else {

@@ -16,6 +16,9 @@ pub struct Doctor {
     /// The data folder. Its server may be running
     #[arg(long, env = "WEIR_DATA", value_name = "DIR", default_value = DATA_FOLDER)]
     data: PathBuf,
+    /// Also read the files in the server's archive, s3://BUCKET/PREFIX
+    #[arg(long, env = "WEIR_ARCHIVE", value_name = "URL")]
+    archive: Option<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -23,7 +26,8 @@ pub struct Doctor {
 impl Doctor {
     pub fn run(self) -> Result<Status> {
         let runtime = tokio::runtime::Runtime::new().context("starting threads")?;
-        let report = runtime.block_on(doctor::examine(&self.data))?;
+        let archive = self.archive.as_deref().map(weir_connect::s3::archive).transpose()?;
+        let report = runtime.block_on(doctor::examine(&self.data, archive))?;
         self.output.show(&report, || lines(&report))?;
         Ok(Status::failed_if(!report.damage.is_empty()))
     }

@@ -45,6 +45,12 @@ pub struct ServerOptions {
     /// How often new records go from the log to the Delta tables
     #[arg(long, default_value = "10s", value_parser = humantime::parse_duration, value_name = "TIME")]
     flush_every: Duration,
+    /// Where files older than a contract's `archiveAfter` go: s3://BUCKET/PREFIX, with keys from AWS_* variables
+    #[arg(long, env = "WEIR_ARCHIVE", value_name = "URL")]
+    archive: Option<String>,
+    /// How long a table file stays once it is replaced, expired or archived, for queries that are still reading it
+    #[arg(long, default_value = "1h", value_parser = humantime::parse_duration, value_name = "TIME")]
+    keep_old_files: Duration,
     /// Memory for all running queries together, beyond which they spill to disk
     #[arg(long, default_value_t = 2048, value_name = "MIB")]
     query_memory: u32,
@@ -86,6 +92,8 @@ impl ServerOptions {
         let options = EngineOptions {
             streams: StreamOptions {
                 flush_every: self.flush_every.max(Duration::from_millis(10)),
+                keep_old_files: self.keep_old_files,
+                archive: self.archive.as_deref().map(weir_connect::s3::archive).transpose()?,
                 ..StreamOptions::default()
             },
             query_memory_bytes: (self.query_memory as usize) << 20,
@@ -97,7 +105,7 @@ impl ServerOptions {
         engine.admit_operator(&token)?;
         if let Some(resources) = resources {
             let applied = engine.session_as(Role::Admin, "operator", None)?.apply(resources).await;
-            if let Some(applied) = unless_disk_full(applied, "the project's changes are not applied")? {
+            if let Some(applied) = unless_hindered(applied, "the project's changes are not applied")? {
                 applied.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
                 tracing::info!(streams = applied.streams.len(), "read the project");
             }
@@ -118,7 +126,7 @@ impl ServerOptions {
             tokio::spawn(async move { signals.recv().await.inspect(|()| stopping.cancel()) });
         }
         let _announced =
-            unless_disk_full(Announcement::new(engine.folder(), &url), "clients need WEIR_URL and WEIR_TOKEN")?;
+            unless_hindered(Announcement::new(engine.folder(), &url), "clients need WEIR_URL and WEIR_TOKEN")?;
         tracing::info!(url, data = %engine.folder().display(), "ready");
         on_ready(Connection { url: Some(url), token: Some(token), ..Connection::default() });
 
@@ -127,7 +135,7 @@ impl ServerOptions {
             () = weir_server::serve(listener, engine.clone(), self.anonymous, client_timeout, stopping) => {}
             failure = engine.failure() => return Err(failure.hint("all that was acknowledged is safe; see to the disk, and start again")),
         }
-        unless_disk_full(engine.close().await, "the newest records stay in the log")?;
+        unless_hindered(engine.close().await, "the newest records stay in the log")?;
         tracing::info!("stopped");
         Ok(())
     }
@@ -148,11 +156,15 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
     builder.enable_all().thread_stack_size(weir_sql::STACK_BYTES).build().context("starting threads")
 }
 
-/// A full disk must not keep the server from starting to answer queries, or from stopping.
-fn unless_disk_full<T>(outcome: Result<T>, consequence: &str) -> Result<Option<T>> {
+/// A full disk, or an archive that is away, must not keep the server from starting to answer queries, or from stopping.
+fn unless_hindered<T>(outcome: Result<T>, consequence: &str) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.kind == ErrorKind::DiskFull => {
             tracing::warn!(%error, "the disk is full, so {consequence}");
+            Ok(None)
+        }
+        Err(error) if error.kind == ErrorKind::Unavailable => {
+            tracing::warn!("{error}, so {consequence}");
             Ok(None)
         }
         outcome => outcome.map(Some),

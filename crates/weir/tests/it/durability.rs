@@ -133,3 +133,23 @@ fn a_contract_that_leaves_the_project_takes_no_data_with_it() {
     project.apply(&readings("1.0.0", 100)).expect(0);
     project.across_restarts(|project| assert_eq!(project.count("readings"), 0));
 }
+
+#[test]
+fn what_a_crash_left_of_a_deleted_stream_goes_at_the_next_start() {
+    let mut project = Project::serving(&[&readings("1.0.0", 100)]);
+    project.push("readings", &[reading("a", 0, 1), reading("a", 1, 101)]);
+    project.stop();
+    project.start();
+    assert_eq!(counts(&project.push("readings", &[reading("a", 0, 1)])), [0, 0, 1]);
+    let files = [".parquet", ".json", ".keys"].map(|ending| files_under(&project.path(".weir"), ending));
+    assert!(files.iter().all(|files| !files.is_empty()));
+    let saved: Vec<_> = files.iter().flatten().map(|path| (path, std::fs::read(path).unwrap())).collect();
+    project.run(&["delete", "readings", "--yes"]).expect(0);
+    project.kill();
+
+    // As if the catalog alone had heard of it.
+    saved.iter().for_each(|(path, bytes)| project.write(path.to_str().unwrap(), bytes));
+    project.start();
+    assert!(saved.iter().all(|(path, _)| !path.exists()) && !project.path(".weir/tables/default/readings").exists());
+    assert_eq!(project.count("readings"), 0);
+}

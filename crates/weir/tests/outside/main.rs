@@ -1,5 +1,6 @@
 //! Tests that need the corpus of public files, Python, or other servers. `scripts/test-outside` runs them.
 
+mod archive;
 mod delta;
 mod full_disk;
 mod harbour;
@@ -7,6 +8,7 @@ mod odcs;
 mod outside_readers;
 mod postgres;
 mod real_files;
+mod relay;
 mod s3;
 #[path = "../support/mod.rs"]
 mod support;

@@ -96,12 +96,15 @@ pub struct Project {
     http: Client,
     pub url: String,
     pub token: String,
+    /// Set for every command.
+    pub environment: Vec<(&'static str, String)>,
 }
 
 impl Project {
     pub fn new() -> Self {
         let http = Client::builder().tls_certs_only([]).no_proxy().timeout(Duration::from_secs(120)).build().unwrap();
-        Self { folder: tempfile::tempdir().unwrap(), server: None, http, url: String::new(), token: String::new() }
+        let (url, token, environment) = Default::default();
+        Self { folder: tempfile::tempdir().unwrap(), server: None, http, url, token, environment }
     }
 
     /// A running server with these contracts, which writes no table until it is stopped.
@@ -134,6 +137,7 @@ impl Project {
         std::env::vars()
             .filter(|(name, _)| ["WEIR_", "AWS_", "PG"].iter().any(|start| name.starts_with(start)))
             .for_each(|(name, _)| _ = command.env_remove(name));
+        command.envs(self.environment.clone());
         command
     }
 
