@@ -40,6 +40,13 @@ impl CheckLedger {
         }
     }
 
+    pub fn warm(&self, keys: impl Iterator<Item = Key>) {
+        match &self.holders {
+            Holders::Contents(contents) => contents.warm(keys),
+            Holders::Whole(holders) => holders.warm(keys),
+        }
+    }
+
     /// Notes the key of a row that was not accepted, and says whether any row had it before.
     pub fn see(&mut self, key: Key) -> bool {
         self.get(key).is_some() || self.insert(key, Holder::default()).is_some()

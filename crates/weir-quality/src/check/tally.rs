@@ -14,6 +14,7 @@ use super::{ObjectReport, Report, RuleReport, Sample, Verdict};
 use crate::{Folds, Gate, Judged, Key, Outcome, Reason, Referenced, RuleInfo};
 
 pub(super) const MOST_SAMPLES: usize = 10;
+const WARMED_ROWS: usize = 256;
 const MOST_COLUMN_NAMES: usize = 10_000;
 
 pub struct Tally {
@@ -102,6 +103,10 @@ impl Tally {
 
         let mut refused = Vec::new();
         for row in 0..decoded.rows() {
+            for unique in (0..gate.keyer.uniques.len()).filter(|_| row % WARMED_ROWS == 0) {
+                let rows = row..decoded.rows().min(row + WARMED_ROWS);
+                self.ledger.warm(rows.filter_map(|row| judged.keys.get(unique, row)));
+            }
             let outcome = gate.admit(&judged, row, 0, false, &mut self.ledger)?;
             let is_plainly_new = matches!(outcome, Outcome::Accepted(change) if change.op == crate::Op::Insert);
             if !is_plainly_new || !self.ledger.claimed_after_refusal.is_empty() {

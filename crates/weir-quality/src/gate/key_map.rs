@@ -36,12 +36,13 @@ struct Head {
     last: u32,
     count: u32,
     signposts: u32,
-    /// A bit for each time in the series. When records come in no order, the series is short and is seldom searched.
-    times: u32,
+    /// Two bits for each time in the series. When records come in no order, the series is short and is seldom searched.
+    times: u64,
 }
 
-fn time_bit(time: i64) -> u32 {
-    1 << ((time as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 59)
+fn time_bits(time: i64) -> u64 {
+    let mixed = (time as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    1 << (mixed >> 58) | 1 << (mixed >> 52 & 63)
 }
 
 pub(super) fn halves(wide: u128) -> [u64; 2] {
@@ -79,6 +80,15 @@ impl<const WORDS: usize> KeyMap<WORDS> {
             .map_or(Ok(()), |cause| Err(Error::internal(format!("keeping keys in a temporary file: {cause}"))))
     }
 
+    /// Brings into the cache what searches for these keys will read. Here the misses overlap; in `get` each is waited for.
+    pub fn warm(&self, keys: impl Iterator<Item = Key>) {
+        let is_scattered = |key: &Key| {
+            !key.is_timed() || self.heads.get(&halves(key.series)).is_some_and(|head| head.latest >= key.time)
+        };
+        let hashes: Vec<_> = keys.filter(is_scattered).map(|key| spread(key.digest() as u32)).collect();
+        std::hint::black_box(hashes.iter().filter(|hash| self.scattered.find(**hash, |_| true).is_some()).count());
+    }
+
     #[inline]
     pub fn get(&mut self, key: Key) -> Option<[u64; WORDS]> {
         if key.time > self.latest {
@@ -97,7 +107,7 @@ impl<const WORDS: usize> KeyMap<WORDS> {
     }
 
     fn find(&self, key: Key, head: Option<Head>) -> Option<u32> {
-        if let Some(head) = head.filter(|head| head.times & time_bit(key.time) != 0) {
+        if let Some(head) = head.filter(|head| !head.times & time_bits(key.time) == 0) {
             let signposts = &self.signposts[head.signposts as usize];
             let mut index =
                 signposts.get(signposts.partition_point(|(time, _)| *time < key.time)).map_or(head.last, |it| it.1);
@@ -123,7 +133,7 @@ impl<const WORDS: usize> KeyMap<WORDS> {
         match head {
             Some(head) if head.latest < key.time => {
                 head.last = self.arena.push(([key.time as u64, head.last.into()], value));
-                (head.latest, head.count, head.times) = (key.time, head.count + 1, head.times | time_bit(key.time));
+                (head.latest, head.count, head.times) = (key.time, head.count + 1, head.times | time_bits(key.time));
                 self.absent = None;
                 if head.count % SIGNPOST_EVERY == 0 {
                     self.signposts[head.signposts as usize].push((key.time, head.last));
@@ -148,7 +158,7 @@ impl<const WORDS: usize> KeyMap<WORDS> {
                     last,
                     count: 1,
                     signposts: self.signposts.len() as u32,
-                    times: time_bit(key.time),
+                    times: time_bits(key.time),
                 },
             );
             self.signposts.push(Vec::new());
