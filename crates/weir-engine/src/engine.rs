@@ -155,7 +155,7 @@ impl Engine {
         if let Some(upkeep) = { self.upkeep.lock().take() } {
             upkeep.await.context("stopping")?;
         }
-        let outcome = self.streams.flush(true).await.and(self.streams.tidy(true).await);
+        let outcome = self.streams.close().await;
         self.catalog.close().await;
         outcome
     }

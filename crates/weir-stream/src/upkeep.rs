@@ -44,6 +44,12 @@ impl Streams {
         }
     }
 
+    /// Brings every table up to date, and leaves the next start no log to read.
+    pub async fn close(&self) -> Result<()> {
+        self.shared.log.seal();
+        self.flush(true).await.and(self.tidy(true).await)
+    }
+
     /// Moves the tails that are due, or all, to files. One stream's failure does not stop the others.
     pub async fn flush(&self, everything: bool) -> Result<()> {
         let options = &self.shared.options;

@@ -29,6 +29,9 @@ pub trait Log: Send + Sync {
 
     fn durable(&self) -> Lsn;
 
+    /// Has later commits go to a new segment, so that all so far can be trimmed.
+    fn seal(&self);
+
     /// Lets go of commits up to `lsn`, which tables now hold.
     fn trim(&self, lsn: Lsn) -> Result<()>;
 

@@ -216,6 +216,11 @@ impl Log for SegmentLog {
         self.shared.progress.borrow().durable
     }
 
+    fn seal(&self) {
+        let State { sealed, active, end, .. } = &mut *self.shared.state.lock();
+        sealed.extend(active.take().map(|segment| (segment.base, *end)));
+    }
+
     fn trim(&self, lsn: Lsn) -> Result<()> {
         let Shared { disk, folder, state, trimming, witness, .. } = &*self.shared;
         let _alone = trimming.lock();
