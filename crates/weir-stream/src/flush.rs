@@ -112,7 +112,10 @@ pub(crate) async fn write_stretch(
     let time = shape.layout.time.filter(|_| lane == Lane::Records).and_then(|id| shape.layout.column(id));
     let (mut times, mut ingested) = (None, None);
     let (history, bytes) = compute(true, || {
-        let mut writer = FileWriter::new(lane, shape.stored(lane).clone())?;
+        let mut batches = batches.peekable();
+        let sample = batches.peek().and_then(|first| shape.to_stored(lane, first.as_ref().ok()?).ok());
+        let rows = offsets.iter().map(|offsets| (offsets.end - offsets.start) as usize).sum();
+        let mut writer = FileWriter::new(lane, shape.stored(lane).clone(), sample.as_ref(), rows)?;
         let (series, mut held, mut held_bytes) = (shape.clustered_by(lane), Vec::new(), 0);
         let mut is_clustered = !series.is_empty();
         for batch in batches {
@@ -126,7 +129,7 @@ pub(crate) async fn write_stretch(
                 held.drain(..).try_for_each(|batch| writer.write(&batch))?;
             }
         }
-        cluster::by_series(held, &series)?.try_for_each(|batch| writer.write(&batch?))?;
+        cluster::write_by_series(&held, &series, &mut writer)?;
         writer.finish(is_clustered)
     })?;
     table.put_file(&history, bytes).await?;

@@ -85,10 +85,14 @@ impl Shape {
 pub(crate) fn convert(batch: &RecordBatch, from: &Schema, to: &SchemaRef) -> Result<RecordBatch> {
     let present: foldhash::HashMap<_, _> =
         batch.schema_ref().fields().iter().map(|it| it.name()).zip(batch.columns()).collect();
+    let mut nulls = foldhash::HashMap::default();
     let column = |(from, to): (&Arc<Field>, &Arc<Field>)| match present.get(from.name()) {
         Some(column) if column.data_type() == to.data_type() => Ok(Arc::clone(column)),
         Some(column) => cast(column, to.data_type()).context(format_args!("converting the column {}", from.name())),
-        None => Ok(new_null_array(to.data_type(), batch.num_rows())),
+        None => Ok(nulls
+            .entry(to.data_type().clone())
+            .or_insert_with_key(|it| new_null_array(it, batch.num_rows()))
+            .clone()),
     };
     batch_of(to.clone(), from.fields().iter().zip(to.fields()).map(column).collect::<Result<_>>()?, batch.num_rows())
 }

@@ -51,7 +51,7 @@ impl Default for StreamOptions {
         Self {
             flush_every: Duration::from_secs(10),
             flush_bytes: 48 << 20,
-            most_tail_bytes: 120 << 20,
+            most_tail_bytes: 100 << 20,
             keep_old_files: Duration::from_secs(3600),
             archive: None,
             log: LogOptions::default(),

@@ -41,7 +41,8 @@ pub struct StreamRecord {
     pub name: String,
     /// The stream's folder in table storage. A rename does not move it.
     pub location: String,
-    pub contract: ContractRecord,
+    /// Shared, since one contract can define hundreds of streams.
+    pub contract: std::sync::Arc<ContractRecord>,
 }
 
 /// A file of a project that is not a contract.

@@ -1,4 +1,6 @@
+use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteRow, SqliteSynchronous};
@@ -67,6 +69,7 @@ impl SqliteCatalog {
             .bind(contract.applied_at)
             .fetch_one(&mut *transaction)
             .await?;
+            let contract = Arc::new(contract.clone());
             for claim in claims {
                 let insert = query_scalar("insert into streams (tenant, revision) values ($1, $2) returning id");
                 let id = match claim.id {
@@ -152,17 +155,21 @@ impl Catalog for SqliteCatalog {
     }
 
     async fn streams(&self) -> Result<Vec<StreamRecord>> {
+        let contract = |row: SqliteRow| Ok((row.try_get::<i64, _>("revision")?, Arc::new(contract_of(&row)?)));
+        let select =
+            query("select * from contracts where revision in (select revision from streams where name is not null)");
+        let contracts: HashMap<_, _> =
+            select.try_map(contract).fetch_all(&self.0).await.context(READING)?.into_iter().collect();
         let stream = |row: SqliteRow| {
             Ok(StreamRecord {
                 id: StreamId(row.try_get("id")?),
                 tenant: TenantId(row.try_get("tenant")?),
                 name: row.try_get("name")?,
                 location: row.try_get("location")?,
-                contract: contract_of(&row)?,
+                contract: contracts.get(&row.try_get("revision")?).ok_or(sqlx::Error::RowNotFound)?.clone(),
             })
         };
-        let select =
-            query("select * from streams join contracts using (revision, tenant) where name is not null order by id");
+        let select = query("select * from streams where name is not null order by id");
         select.try_map(stream).fetch_all(&self.0).await.context(READING)
     }
 

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Float64Type, SchemaRef};
+use arrow::error::ArrowError;
 use bytes::Bytes;
 use futures::TryFutureExt;
 use futures::future::BoxFuture;
@@ -28,6 +29,7 @@ use crate::log::Lane;
 const WRITING: &str = "writing a table file";
 const READING: &str = "reading a table file";
 const ROW_GROUP_CELLS: usize = 8 << 20;
+const SAMPLE_ROWS: usize = 1024;
 
 pub struct FileWriter {
     lane: Lane,
@@ -36,11 +38,12 @@ pub struct FileWriter {
     /// The rows of the next row group.
     waiting: Vec<RecordBatch>,
     waiting_rows: usize,
-    rows: u64,
+    schema: SchemaRef,
 }
 
 impl FileWriter {
-    pub fn new(lane: Lane, schema: SchemaRef) -> Result<Self> {
+    /// `sample` has some of the file's rows, and `rows` is how many there will be, or 0 if that is not known.
+    pub fn new(lane: Lane, schema: SchemaRef, sample: Option<&RecordBatch>, rows: usize) -> Result<Self> {
         let mut properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default()));
         for field in schema.fields() {
             let column = || ColumnPath::new(vec![field.name().clone()]);
@@ -50,36 +53,57 @@ impl FileWriter {
                     .set_column_dictionary_enabled(column(), false)
                     .set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
             }
+            if sample.and_then(|it| it.column_by_name(field.name())).is_some_and(|it| seldom_repeats(it, rows)) {
+                properties = properties.set_column_dictionary_enabled(column(), false);
+            }
             // Nobody looks rows up by Weir's own text columns, and their bounds cost a comparison a row.
             if field.name().starts_with('_') && matches!(field.data_type(), DataType::Utf8View | DataType::Binary) {
                 properties = properties.set_column_statistics_enabled(column(), EnabledStatistics::None);
             }
         }
-        let writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties.build()));
+        let writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()));
         let (file, columns) = writer.and_then(ArrowWriter::into_serialized_writer).context(WRITING)?;
-        Ok(Self { lane, file, columns, waiting: Vec::new(), waiting_rows: 0, rows: 0 })
+        Ok(Self { lane, file, columns, waiting: Vec::new(), waiting_rows: 0, schema })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.rows += batch.num_rows() as u64;
         self.waiting_rows += batch.num_rows();
         self.waiting.push(batch.clone());
-        if self.waiting_rows * batch.num_columns() >= ROW_GROUP_CELLS {
-            self.write_row_group().context(WRITING)?;
-        }
-        Ok(())
+        if self.waiting_rows >= self.rows_per_group() { self.write_waiting() } else { Ok(()) }
     }
 
-    /// A column at a time: each has a dictionary and a compressor, which for hundreds at once take hundreds of MB.
-    fn write_row_group(&mut self) -> parquet::errors::Result<()> {
+    pub fn rows_per_group(&self) -> usize {
+        ROW_GROUP_CELLS.div_ceil(self.schema.fields().len())
+    }
+
+    fn write_waiting(&mut self) -> Result<()> {
         let (batches, rows) = (std::mem::take(&mut self.waiting), std::mem::take(&mut self.waiting_rows));
-        let Some(first) = batches.first().filter(|_| rows > 0) else { return Ok(()) };
+        if rows == 0 {
+            Ok(())
+        } else {
+            self.write_group(|index| batches.iter().map(move |it| Ok(it.column(index).clone())))
+        }
+    }
+
+    /// Asks for one column's values at a time, so that rows which are being reordered are never copied whole.
+    pub fn write_group<I: Iterator<Item = Result<ArrayRef, ArrowError>>>(
+        &mut self,
+        column: impl Fn(usize) -> I,
+    ) -> Result<()> {
+        self.write_columns(column).context(WRITING)
+    }
+
+    /// Each has a dictionary and a compressor, which for hundreds at once take hundreds of MB.
+    fn write_columns<I: Iterator<Item = Result<ArrayRef, ArrowError>>>(
+        &mut self,
+        column: impl Fn(usize) -> I,
+    ) -> Result<(), ParquetError> {
         let mut unwritten = self.columns.create_column_writers(self.file.flushed_row_groups().len())?.into_iter();
         let mut group = self.file.next_row_group()?;
-        for (index, field) in first.schema_ref().fields().iter().enumerate() {
+        for (index, field) in self.schema.fields().iter().enumerate() {
             let mut writers = Vec::new();
-            for batch in &batches {
-                let leaves = compute_leaves(field, batch.column(index))?;
+            for values in column(index) {
+                let leaves = compute_leaves(field, &values?)?;
                 writers.extend(unwritten.by_ref().take(leaves.len() - writers.len()));
                 writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))?;
             }
@@ -90,7 +114,9 @@ impl FileWriter {
 
     /// Only records lie at the top of the folder: Delta tools leave names that start with `_` alone.
     pub fn finish(mut self, is_clustered: bool) -> Result<(DataFile, Bytes)> {
-        let bytes = Bytes::from(self.write_row_group().and_then(|()| self.file.into_inner()).context(WRITING)?);
+        self.write_waiting()?;
+        let rows = self.file.flushed_row_groups().iter().map(|group| group.num_rows() as u64).sum();
+        let bytes = Bytes::from(self.file.into_inner().context(WRITING)?);
         let folder = match self.lane {
             Lane::Records => "",
             Lane::Quarantine => "_weir/quarantine/",
@@ -100,7 +126,7 @@ impl FileWriter {
         Ok((
             DataFile {
                 name,
-                rows: self.rows,
+                rows,
                 bytes: bytes.len() as u64,
                 is_clustered,
                 checksum: crc32fast::hash(&bytes),
@@ -109,6 +135,17 @@ impl FileWriter {
             bytes,
         ))
     }
+}
+
+/// Whether these are floats of which most in the file will be distinct, so that a dictionary only costs time.
+/// A sample of `n` from `d` distinct values has about `n * n / 2d` repeats.
+fn seldom_repeats(values: &ArrayRef, rows: usize) -> bool {
+    let Some(floats) = values.as_primitive_opt::<Float64Type>() else { return false };
+    let mut sample: Vec<_> = floats.iter().take(SAMPLE_ROWS).flatten().map(f64::to_bits).collect();
+    let size = sample.len();
+    sample.sort_unstable();
+    sample.dedup();
+    rows > 0 && (size - sample.len() + 1) * rows < size * size
 }
 
 pub fn read_file(bytes: Bytes) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {

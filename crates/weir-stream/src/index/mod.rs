@@ -17,7 +17,7 @@ use weir_core::{Position, Result};
 use weir_quality::{Gate, Holder, Key, KeyMap};
 use weir_store::disk::Disk;
 use weir_store::log::Lane;
-use weir_store::table::Stretch;
+use weir_store::table::{Stretch, read_file};
 
 use self::run::Run;
 use crate::columns::*;
@@ -42,7 +42,8 @@ pub(crate) struct Index {
     frozen: Vec<KeyMap<{ Holder::WORDS }>>,
     files: Vec<Indexed>,
     /// The latest time of each series in the files that start at or after `marks_from`.
-    marks: HashMap<u128, i64>,
+    /// By half of its hash: series that share a mark have the later one, which only rules out less.
+    marks: HashMap<u64, i64>,
     marks_from: Vec<u64>,
     latest_stored: i64,
     undo: Undo,
@@ -110,7 +111,7 @@ impl Index {
         for keys in std::mem::take(&mut self.frozen) {
             match keys.latest().filter(|_| self.marks.len() < MOST_MARKS) {
                 Some(latest) => latest.for_each(|(series, time)| {
-                    self.marks.entry(series).and_modify(|mark| *mark = time.max(*mark)).or_insert(time);
+                    self.marks.entry(series as u64).and_modify(|mark| *mark = time.max(*mark)).or_insert(time);
                 }),
                 None => {
                     (self.marks, self.marks_from) = (HashMap::default(), self.ends.iter().map(|end| end + 1).collect())
@@ -150,8 +151,9 @@ impl Index {
     fn candidates(&self, key: Key) -> impl Iterator<Item = usize> {
         let is_later = key.is_timed() && key.time > self.latest_stored;
         let files = if is_later { &[][..] } else { &self.files };
-        let is_past_mark =
-            !files.is_empty() && key.is_timed() && self.marks.get(&key.series).is_none_or(|mark| key.time > *mark);
+        let is_past_mark = !files.is_empty()
+            && key.is_timed()
+            && self.marks.get(&(key.series as u64)).is_none_or(|mark| key.time > *mark);
         let may_hold = move |file: &Indexed| {
             let is_in_range = || file.stretch.times.is_some_and(|(first, last)| (first..=last).contains(&key.time));
             !key.is_timed() || (!(file.is_marked && is_past_mark) && is_in_range())
@@ -194,13 +196,14 @@ impl Index {
         if let Some(run) = compute(true, || Run::open(&path)) {
             return Ok(run);
         }
-        let mut batches = snapshot.open(self.lane, &stretch.history).await?;
+        let mut batches = read_file(snapshot.table.get_file(&stretch.history).await?)?;
         compute(true, || {
             let mut entries = Vec::with_capacity(stretch.history.rows as usize);
             batches.try_for_each(|batch| {
-                claims(self.lane, &self.gate, &batch?, |key, it| entries.push((key.digest(), it)))
+                let batch = snapshot.shape.to_logical(self.lane, &batch?)?;
+                claims(self.lane, &self.gate, &batch, |key, it| entries.push((key.digest(), it)))
             })?;
-            Run::write(&*self.disk, &path, &entries)
+            Run::write(&*self.disk, &path, &entries, stretch.history.is_clustered)
         })
     }
 
@@ -248,9 +251,7 @@ impl Index {
 
     /// Makes the changes so far final.
     pub fn settle(&mut self) {
-        self.undo.keys.clear();
-        self.undo.keys.shrink_to(16 << 10);
-        self.undo.dead = Vec::new();
+        (self.undo.keys, self.undo.dead) = Default::default();
         self.undo.ends.clone_from(&self.ends);
     }
 

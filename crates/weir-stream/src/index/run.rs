@@ -3,6 +3,7 @@
 //! The file is a header, a Bloom filter, a directory of buckets, then the entries.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -56,14 +57,17 @@ impl Run {
         Self { file, filter, buckets, reads: AtomicUsize::new(0), held: None }
     }
 
-    /// Of entries with one digest, the last is kept.
-    pub fn write(disk: &dyn Disk, path: &Path, entries: &[(u128, Holder)]) -> Result<Self> {
+    /// Of entries with one digest, the last is kept; or, `by_position`, the one whose position is last.
+    pub fn write(disk: &dyn Disk, path: &Path, entries: &[(u128, Holder)], by_position: bool) -> Result<Self> {
         // Entries are large, so their places are sorted instead.
         let mut order: Vec<_> =
             entries.iter().zip(0_u32..).map(|((digest, _), at)| ((digest >> 64) as u64, !at)).collect();
         order.sort_unstable();
         for alike in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1) {
-            alike.sort_by_key(|(_, at)| entries[!*at as usize].0);
+            alike.sort_by_key(|(_, at)| {
+                let (digest, holder) = entries[!*at as usize];
+                (digest, by_position.then_some(Reverse(holder.position)))
+            });
         }
         let mut entries: Vec<_> = order.into_iter().map(|(_, at)| &entries[!at as usize]).collect();
         entries.dedup_by_key(|(digest, _)| *digest);
