@@ -170,6 +170,12 @@ impl Object {
         self.properties.iter().position(|property| property.name == name)
     }
 
+    /// The timestamp that the settings name as the time, or else the first in the key.
+    pub fn event_time(&self) -> Option<&str> {
+        let mut candidates = self.settings.time.as_deref().into_iter().chain(self.key_names());
+        candidates.find(|name| self.index_of(name).is_some_and(|it| self.properties[it].data_type == Type::Timestamp))
+    }
+
     pub fn key_names(&self) -> Vec<&str> {
         self.key.iter().map(|index| self.properties[*index].name.as_str()).collect()
     }

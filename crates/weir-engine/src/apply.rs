@@ -194,6 +194,7 @@ impl Session {
     async fn propose(&self, resources: &[Resource], mut declared: Declared) -> Result<Proposal> {
         let others: Vec<_> = resources.iter().filter_map(|it| Some((Kind::of_text(&it.text)?, it))).collect();
         let changes = declared.update(&others, self.role == Role::Admin)?;
+        let connector_notices = self.check_connectors(&declared, &changes)?;
         let contracts = resources.iter().filter(|it| Kind::of_text(&it.text).is_none());
         let mut contracts =
             tokio::task::block_in_place(|| contracts.map(Resource::compile).collect::<Result<Vec<_>>>())?;
@@ -218,7 +219,7 @@ impl Session {
         let (steps, mut applied) = self.steps(&contracts)?;
         let is_listed = |kind, name: &String| changes.iter().any(|it| it.kind == kind && it.name == *name);
         let listed = planning.pipelines.iter().filter(|it| is_listed(Kind::Pipeline, &it.resource));
-        applied.notices.extend(listed.flat_map(|it| it.notices.clone()));
+        applied.notices.extend(listed.flat_map(|it| it.notices.clone()).chain(connector_notices));
         applied
             .unlisted
             .retain(|stream| !planning.pipelines.iter().any(|it| it.spec.writes() && it.spec.stream() == stream));

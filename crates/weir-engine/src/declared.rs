@@ -16,14 +16,15 @@ use crate::{Action, Resource};
 pub enum Kind {
     Pipeline,
     Template,
+    Connector,
 }
 
 impl Kind {
-    pub const ALL: [Self; 2] = [Self::Pipeline, Self::Template];
+    pub const ALL: [Self; 3] = [Self::Pipeline, Self::Template, Self::Connector];
 
     /// As a file's `kind` spells it.
     pub fn name(self) -> &'static str {
-        ["Pipeline", "Template"][self as usize]
+        ["Pipeline", "Template", "Connector"][self as usize]
     }
 
     pub fn named(name: &str) -> Option<Self> {

@@ -31,6 +31,7 @@ pub struct EngineOptions {
     pub query_timeout: Duration,
     /// If not, they run only when asked to, and nothing is sent out.
     pub runs_pipelines: bool,
+    pub grants: weir_sink::Grants,
 }
 
 impl EngineOptions {
@@ -150,6 +151,7 @@ impl Engine {
     pub async fn close(&self) -> Result<()> {
         for tenant in { self.tenants.read().clone() }.values() {
             tenant.pipelines.stop(|_, _| true).await;
+            tenant.outbound.stop().await;
         }
         self.stop.cancel();
         if let Some(upkeep) = { self.upkeep.lock().take() } {

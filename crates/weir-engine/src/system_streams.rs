@@ -12,7 +12,8 @@ use crate::{Resource, Session, apply, engine};
 
 pub(crate) const SYSTEM: &str = "system.";
 
-const CONTRACTS: &[&str] = &[include_str!("pipelines/runs.odcs.yaml")];
+const CONTRACTS: &[&str] =
+    &[include_str!("pipelines/runs.odcs.yaml"), weir_sink::ALERTS_CONTRACT, weir_sink::DELIVERIES_CONTRACT];
 
 static COMPILED: LazyLock<Vec<Compiled>> = LazyLock::new(|| {
     let resource =
@@ -33,28 +34,36 @@ fn compiled(name: &str) -> Result<&'static Compiled> {
 impl Session {
     /// `name` is without its `system.`.
     pub(crate) async fn system_stream(&self, name: &str) -> Result<Arc<Stream>> {
-        let (compiled, session) = (compiled(name)?, self.clone());
-        let name = &compiled.gates[0].object.name;
-        let is_current =
-            |stream: &Arc<Stream>| stream.definition().contract.document.text == compiled.contract.document.text;
-        if let Some(stream) = self.tenant.system_stream(name).filter(is_current) {
+        if let Some(stream) = self.current_system_stream(compiled(name)?) {
             return Ok(stream);
         }
+        let (name, session) = (name.to_owned(), self.clone());
         to_completion(async move {
             let _alone = session.tenant.declaring.lock().await;
-            let (engine, tenant) = (&session.engine, &session.tenant);
-            if let Some(stream) = tenant.system_stream(name).filter(is_current) {
-                return Ok(stream);
-            }
-            let id = tenant.system_stream(name).map(|stream| stream.definition().id);
-            let claim = StreamClaim { id, name: name.clone(), wanted_location: format!("{}/{name}", tenant.name) };
-            let records =
-                engine.catalog.apply(tenant.id, &[(apply::record_of(&compiled.contract)?, vec![claim])], &[]).await?;
-            let stream = engine.streams.define(engine::definition(&records[0], compiled)?).await?;
-            tenant.add(stream.clone());
-            Ok(stream)
+            session.make_system_stream(&name).await
         })
         .await
+    }
+
+    fn current_system_stream(&self, compiled: &Compiled) -> Option<Arc<Stream>> {
+        let stream = self.tenant.system_stream(&compiled.gates[0].object.name);
+        stream.filter(|stream| stream.definition().contract.document.text == compiled.contract.document.text)
+    }
+
+    /// As `system_stream`, for whoever holds the lock on declaring.
+    pub(crate) async fn make_system_stream(&self, name: &str) -> Result<Arc<Stream>> {
+        let compiled = compiled(name)?;
+        if let Some(stream) = self.current_system_stream(compiled) {
+            return Ok(stream);
+        }
+        let (engine, tenant, name) = (&self.engine, &self.tenant, &compiled.gates[0].object.name);
+        let id = tenant.system_stream(name).map(|stream| stream.definition().id);
+        let claim = StreamClaim { id, name: name.clone(), wanted_location: format!("{}/{name}", tenant.name) };
+        let records =
+            engine.catalog.apply(tenant.id, &[(apply::record_of(&compiled.contract)?, vec![claim])], &[]).await?;
+        let stream = engine.streams.define(engine::definition(&records[0], compiled)?).await?;
+        tenant.add(stream.clone());
+        Ok(stream)
     }
 
     /// An empty one if the stream is not made yet.

@@ -9,6 +9,7 @@ use weir_store::catalog::TenantRecord;
 use weir_stream::Stream;
 
 use crate::declared::Declared;
+use crate::outbound::Outbound;
 use crate::pipelines::Pipelines;
 use crate::system_streams::SYSTEM;
 
@@ -19,6 +20,7 @@ pub(crate) struct Tenant {
     system_streams: RwLock<BTreeMap<String, Arc<Stream>>>,
     pub declared: RwLock<Declared>,
     pub pipelines: Pipelines,
+    pub outbound: Outbound,
     /// Changes to what is declared go one at a time.
     pub declaring: tokio::sync::Mutex<()>,
 }
@@ -32,6 +34,7 @@ impl Tenant {
             system_streams: RwLock::default(),
             declared: RwLock::default(),
             pipelines: Pipelines::default(),
+            outbound: Outbound::default(),
             declaring: Default::default(),
         }
     }

@@ -10,11 +10,6 @@ use crate::tree::OutputColumn;
 /// What the `id` of each derived contract starts with.
 pub const DERIVED: &str = "pipeline:";
 
-pub(crate) fn event_time(object: &Object) -> Option<&str> {
-    let mut candidates = object.settings.time.as_deref().into_iter().chain(object.key_names());
-    candidates.find(|name| object.index_of(name).is_some_and(|it| object.properties[it].data_type == Type::Timestamp))
-}
-
 fn type_of(column: &str, data_type: &DataType) -> Result<Type> {
     let inner = |field: &Field, name: &str| Ok(Property::new(name, type_of(column, field.data_type())?));
     Ok(match data_type {

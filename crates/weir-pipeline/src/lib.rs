@@ -4,6 +4,7 @@
 
 mod contract;
 mod inputs;
+mod lookup;
 mod order;
 mod outline;
 mod plan;
@@ -15,6 +16,7 @@ mod tree;
 
 pub use contract::DERIVED;
 pub use inputs::Known;
+pub use lookup::plan_lookup;
 pub use order::in_order;
 pub use outline::{InputOutline, Outline};
 pub use plan::Plan;

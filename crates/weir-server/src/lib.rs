@@ -4,6 +4,7 @@ mod admin;
 mod auth;
 mod body;
 mod connections;
+mod connectors;
 mod contracts;
 mod metrics;
 mod pipelines;

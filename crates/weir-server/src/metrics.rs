@@ -15,7 +15,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use weir_core::Context;
-use weir_engine::Role;
+use weir_engine::{ConnectorState, Role};
 
 use crate::Server;
 use crate::auth::Caller;
@@ -57,7 +57,13 @@ pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): 
     let [received, records, released, retracted, expired] =
         std::array::from_fn(|_| Family::<Labels, Counter>::default());
     let [rows, pending, unflushed, lag, failing] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
+    let of_connectors: [Family<Labels, Gauge>; 4] = Default::default();
     for session in session.in_each_tenant() {
+        for it in session.connectors()? {
+            let labels = vec![("tenant", Label(session.tenant_name().to_owned())), ("connector", Label(it.name))];
+            let figures = [it.lag, (it.state == ConnectorState::Failing).into(), it.delivered, it.refused];
+            of_connectors.iter().zip(figures).for_each(|(family, it)| _ = family.get_or_create(&labels).set(it as i64));
+        }
         for pipeline in session.pipelines()? {
             let labels = vec![("tenant", Label(session.tenant_name().to_owned())), ("pipeline", Label(pipeline.name))];
             lag.get_or_create(&labels).set(pipeline.lag as i64);
@@ -94,6 +100,11 @@ pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): 
     registry.register("unflushed_rows", "Changes that are in the log and not yet in a table", unflushed);
     registry.register("pipeline_lag", "Changes to its inputs that the pipeline has yet to read", lag);
     registry.register("pipeline_failing", "1 if the pipeline's last step failed", failing);
+    let [lag, failing, delivered, refused] = of_connectors;
+    registry.register("connector_lag", "Changes and keys that wait for the connector", lag);
+    registry.register("connector_failing", "1 if something that it was given is being retried", failing);
+    registry.register("connector_delivered", "Notices and changes that it has taken", delivered);
+    registry.register("connector_refused", "Changes that it refused, and that are set aside", refused);
     if session.require(Role::Admin).is_ok() {
         registry.register(
             "tail_bytes",

@@ -12,7 +12,7 @@ use weir_core::{Error, ErrorKind, text};
 
 use crate::auth::Caller;
 use crate::problem::Problem;
-use crate::{ProblemDetails, Server, admin, contracts, metrics, pipelines, push, sql, streams, tail, templates};
+use crate::{ProblemDetails, Server, admin, connectors, contracts, metrics, pipelines, push, sql, streams, tail, templates};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -44,6 +44,11 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
         .routes(routes!(pipelines::run))
         .routes(routes!(templates::list))
         .routes(routes!(templates::template, templates::delete_template))
+        .routes(routes!(connectors::list))
+        .routes(routes!(connectors::connector, connectors::delete_connector))
+        .routes(routes!(connectors::pause_connector))
+        .routes(routes!(connectors::resume_connector))
+        .routes(routes!(connectors::resend))
         .routes(routes!(contracts::apply))
         .routes(routes!(contracts::plan))
         .routes(routes!(admin::tenants, admin::create_tenant))

@@ -9,8 +9,7 @@ use crate::grants::Vault;
 use crate::outlet::{Outlet, mail, parquet, postgres, push, webhook};
 use crate::{Permit, Span, lookup};
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(try_from = "Written")]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Connector {
     pub name: String,
     pub description: Option<String>,
@@ -23,6 +22,8 @@ pub struct Connector {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {
+    #[serde(rename = "kind")]
+    _kind: String,
     name: String,
     description: Option<String>,
     #[serde(rename = "type")]
@@ -55,7 +56,7 @@ pub enum Use {
 impl TryFrom<Written> for Connector {
     type Error = String;
 
-    fn try_from(Written { name, description, type_name, mut settings }: Written) -> Result<Self, String> {
+    fn try_from(Written { name, description, type_name, mut settings, .. }: Written) -> Result<Self, String> {
         let timeout = settings.remove("timeout").map(serde_json::from_value::<Span>).transpose();
         let timeout = timeout.map_err(|error| format!("timeout: {error}"))?;
         let settings = serde_json::from_value(serde_json::json!({&type_name: settings})).map_err(|error| {
@@ -71,6 +72,11 @@ impl TryFrom<Written> for Connector {
 }
 
 impl Connector {
+    pub fn parse(text: &str) -> Result<Self> {
+        let written = serde_saphyr::from_str::<Written>(text).map_err(|error| error.without_snippet().to_string());
+        written.and_then(Self::try_from).map_err(Error::invalid)
+    }
+
     /// Refuses settings that cannot work, and whatever is not granted. Nothing is called.
     pub fn check(&self, permit: &Permit) -> Result<()> {
         match &self.settings {

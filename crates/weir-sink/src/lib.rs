@@ -15,9 +15,9 @@ mod outlet;
 mod records;
 mod spec;
 
-pub use alert::{Watch, Watcher, alerts_contract, check_alert};
+pub use alert::{ALERTS_CONTRACT, Watch, Watcher, check_alert};
 pub use connector::{Connector, Use};
-pub use delivery::{Courier, Route, Tally, deliveries_contract};
+pub use delivery::{Courier, DELIVERIES_CONTRACT, Route, Tally};
 pub use grants::{AddressRule, ForTenant, Grants, Permit, SecretSource};
-pub use lookup::{Failing, Fetch, Fetcher, lookup_contract};
+pub use lookup::{Failing, Fetch, Fetcher, lookup_object};
 pub use spec::{Alert, Field, FieldType, Lookup, Span};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use weir_core::{Context, Error, Result, clock};
 use weir_format::Renderer;
 use weir_stream::{Snapshot, Stream, Write};
@@ -13,19 +13,6 @@ use weir_stream::{Snapshot, Stream, Write};
 use crate::follower::{Changes, Follower};
 
 const ENCODING: &str = "encoding a record";
-
-/// The ODCS text of an upsert stream. Each column is a name, a logical type and a description, the key's first.
-pub(crate) fn system_contract(name: &str, description: &str, key_width: usize, columns: &[[&str; 3]]) -> String {
-    let property = |(at, [name, logical_type, description]): (usize, &[&str; 3])| json!({"name": name, "logicalType": logical_type, "primaryKey": at < key_width, "description": description});
-    let object = json!({
-        "name": name,
-        "description": description,
-        "customProperties": [{"property": "weir", "value": {"mode": "upsert"}}],
-        "properties": columns.iter().enumerate().map(property).collect::<Value>(),
-    });
-    let contract = json!({"apiVersion": "v3.1.0", "kind": "DataContract", "id": name, "version": "1.0.0", "status": "active", "schema": [object]});
-    format!("{contract:#}")
-}
 
 pub(crate) fn now() -> String {
     clock::to_rfc3339(clock::now_micros())

@@ -67,7 +67,9 @@ impl Session {
     fn pipeline_info(&self, Planned { spec, file, outline, .. }: &Planned) -> PipelineInfo {
         let (started, pipelines) = (self.tenant.pipelines.started.lock(), &self.tenant.pipelines);
         let (progress, tasks) = started.get(&spec.name).map_or((None, &[][..]), |it| (it.progress.as_ref(), &it.tasks));
-        let error = tasks.iter().find_map(|(_, status)| status.lock().error.as_ref().map(Error::to_string));
+        let statuses = tasks.iter().map(|(_, status)| status.lock().clone());
+        let statuses: Vec<_> = statuses.chain(self.tenant.outbound.statuses(&spec.name)).collect();
+        let error = statuses.iter().find_map(|status| status.error.as_ref().map(Error::to_string));
         let schedule =
             spec.schedule.iter().map(|it| format!("{} {}", it.cron, it.timezone.as_deref().unwrap_or("UTC")));
         let runs: Vec<_> = schedule.chain(spec.after.iter().map(|name| format!("after {name}"))).collect();
@@ -80,7 +82,7 @@ impl Session {
                 false => PipelineState::Computing,
             },
             runs: if runs.is_empty() { "continuous".to_owned() } else { runs.join(", ") },
-            lag: progress.map_or_else(|| tasks.iter().map(|(_, status)| status.lock().lag).sum(), |it| it.lag()),
+            lag: progress.map_or_else(|| statuses.iter().map(|status| status.lag).sum(), |it| it.lag()),
             next_run: progress.and_then(|progress| progress.next_run()).map(clock::to_rfc3339),
             output: spec.stream().to_owned(),
             owner: spec.owner.clone(),
@@ -121,7 +123,7 @@ impl Session {
         .await
     }
 
-    async fn set_paused(&self, name: &str, is_paused: bool) -> Result<()> {
+    pub(crate) async fn set_paused(&self, name: &str, is_paused: bool) -> Result<()> {
         self.engine.catalog.set_paused(self.tenant.id, name, is_paused).await?;
         let mut paused = self.tenant.pipelines.paused.lock();
         let _ = if is_paused { paused.insert(name.to_owned()) } else { paused.remove(name) };

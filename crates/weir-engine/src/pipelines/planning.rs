@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use weir_core::{Error, Result, text};
-use weir_pipeline::{Known, Outline, Plan, Spec};
+use weir_pipeline::{Known, Outline, Plan, Spec, plan_lookup};
 use weir_quality::Compiled;
 
 use crate::declared::{Declared, faulty};
@@ -48,11 +48,15 @@ impl Session {
 
     pub(crate) async fn plan_pipelines(&self, declared: &Declared, mut known: Known) -> Result<Planning> {
         let (pipelines, mut planning) = (declared.pipelines()?, Planning::default());
+        let connectors = self.connectors_in(declared)?;
         let specs: Vec<_> = pipelines.iter().map(|(spec, _)| spec).collect();
         for spec in weir_pipeline::in_order(&specs, &known).map_err(|error| faulty("nothing was applied", error))? {
             let Some((_, record)) = pipelines.iter().find(|(it, _)| it.name == spec.name) else { continue };
             let (resource, file) = (record.name.clone(), record.file.clone());
-            let (outline, notices) = match self.plan_pipeline(spec, &file, &mut known, &mut planning.contracts).await {
+            let planned = self.plan_pipeline(spec, &file, &mut known, &mut planning.contracts).await;
+            let (outline, notices) = match planned
+                .and_then(|it| Self::check_outbound(spec, &known, &connectors).map(|()| it))
+            {
                 Ok(planned) => planned,
                 Err(error) => {
                     let Error { message, hint, .. } = declared.wrong_parameter(&record.text, &known).unwrap_or(error);
@@ -98,12 +102,21 @@ impl Session {
             ))
             .hint("name another stream in `output.stream`"));
         }
-        let plan = Plan::new(spec, known, &self.engine.sql).await?;
-        if let Some(text) = plan.contract(spec, known.get(spec.stream()).map(|it| &*it.definition.contract)) {
+        let (outline, notices, contract) = match &spec.lookup {
+            Some(lookup) => {
+                plan_lookup(spec, lookup, known).map(|(outline, text)| (outline, Vec::new(), Some(text)))?
+            }
+            None => {
+                let plan = Plan::new(spec, known, &self.engine.sql).await?;
+                let contract = plan.contract(spec, known.get(spec.stream()).map(|it| &*it.definition.contract));
+                (plan.outline, plan.notices, contract)
+            }
+        };
+        if let Some(text) = contract {
             let compiled = Resource { name: file.to_owned(), text, variables: Default::default() }.compile()?;
             known.insert(spec.stream().to_owned(), engine::unmade(&compiled, &compiled.gates[0])?);
             contracts.push(compiled);
         }
-        Ok((plan.outline, plan.notices))
+        Ok((outline, notices))
     }
 }

@@ -36,7 +36,7 @@ pub(crate) struct Started {
 
 impl Pipelines {
     pub fn set(&self, planned: Vec<Planned>) {
-        let writers = planned.iter().filter(|it| it.spec.sql.is_some());
+        let writers = planned.iter().filter(|it| it.spec.writes());
         *self.writers.write() = writers.map(|it| (it.spec.stream().to_owned(), it.spec.name.clone())).collect();
         *self.planned.write() = planned;
     }
@@ -67,7 +67,7 @@ impl Session {
 
     /// Starts those that are neither running nor paused. `requested` is to compute its whole answer first.
     pub(crate) async fn start_pipelines(&self, requested: Option<&str>) -> Result<()> {
-        let pipelines = &self.tenant.pipelines;
+        let (pipelines, outbound) = (&self.tenant.pipelines, self.start_outbound().await);
         for planned in { pipelines.planned.read().clone() }.iter().filter(|_| self.engine.options.runs_pipelines) {
             let name = &planned.spec.name;
             if pipelines.started.lock().contains_key(name) {
@@ -91,7 +91,7 @@ impl Session {
                 .lock()
                 .insert(name.clone(), Started { signature: planned.signature.clone(), progress, tasks });
         }
-        Ok(())
+        outbound
     }
 
     /// Plans and starts what the catalog holds. One that cannot be planned says so itself, once it runs.

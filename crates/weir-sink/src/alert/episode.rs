@@ -4,24 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::records;
 
-pub fn alerts_contract() -> String {
-    let columns = [
-        ["id", "string", "The episode's own"],
-        ["pipeline", "string", "The pipeline that has the alert"],
-        ["stream", "string", "The stream that it watches"],
-        ["series", "string", "The values of the columns in `by`, as JSON"],
-        ["state", "string", "firing or resolved"],
-        ["notified", "boolean", "False while only history has met the condition"],
-        ["title", "string", "As it was sent"],
-        ["message", "string", "As it was sent"],
-        ["record", "string", "The row that fired it, as JSON"],
-        ["connectors", "string", "Those that are told, with commas between"],
-        ["started_at", "timestamp", "The event time of its first row"],
-        ["fired_at", "timestamp", "When it was announced"],
-        ["resolved_at", "timestamp", "When it was resolved"],
-    ];
-    records::system_contract("system.alerts", "The episodes of every alert", 1, &columns)
-}
+pub const ALERTS_CONTRACT: &str = include_str!("alerts.odcs.yaml");
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Episode {

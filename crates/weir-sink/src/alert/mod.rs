@@ -20,8 +20,8 @@ use weir_core::{Result, StreamId, clock};
 use weir_stream::consumer::{Consumer, Wait};
 use weir_stream::{Cursor, Stream};
 
+pub use self::episode::ALERTS_CONTRACT;
 pub(crate) use self::episode::Episode;
-pub use self::episode::alerts_contract;
 use self::rule::Rule;
 pub use self::rule::check_alert;
 pub(crate) use self::rule::column_named;

@@ -56,11 +56,11 @@ impl Rule {
         let by: Vec<_> = match (&alert.by, &when) {
             (Some(by), _) => by.iter().map(|name| column(name).map_err(|it| it.within("by"))).collect::<Result<_>>()?,
             (None, Some(_)) if !settings.series.is_empty() => settings.series.clone(),
-            (None, Some(_)) => key.filter(|name| Some(name) != settings.time.as_ref()).collect(),
+            (None, Some(_)) => key.filter(|name| Some(name.as_str()) != object.event_time()).collect(),
             (None, None) if object.key.is_empty() => vec!["_partition".to_owned(), "_offset".to_owned()],
             (None, None) => key.collect(),
         };
-        if alert.within.is_some() && settings.time.is_none() {
+        if alert.within.is_some() && object.event_time().is_none() {
             return Err(Error::invalid(format!("within: `{}` has no event time", object.name)));
         }
         let template = |field: &str, text: &Option<String>| {
@@ -93,7 +93,7 @@ impl Rule {
 
     /// What a tracker's state depends on, beside the alert and the stream's rows.
     pub fn identity(&self) -> String {
-        format!("{:?} {:?} {:?}", self.decider, self.by, self.object.settings.time)
+        format!("{:?} {:?} {:?}", self.decider, self.by, self.object.event_time())
     }
 
     pub fn is_timely(&self, row: &Row) -> bool {
@@ -110,7 +110,7 @@ impl Rule {
         let finals = declared.column_by_name(FINAL).and_then(|column| column.as_boolean_opt());
         // Or the open window, which is always the newest, would hide every final one.
         let waits_for_final = self.when.as_ref().is_some_and(|when| when.columns().contains(&FINAL));
-        let times = self.object.settings.time.as_ref().map(|name| changes.micros(name)).transpose()?;
+        let times = self.object.event_time().map(|name| changes.micros(name)).transpose()?;
         let (stored_at, superseded, by) =
             (changes.micros("_ingested_at")?, changes.superseded(), changes.columns(&self.by)?);
         let (renderer, mut series) = (Renderer::of_rows(&by)?, String::new());

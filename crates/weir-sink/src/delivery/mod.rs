@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep_until};
 use weir_core::{Error, Result};
 use weir_stream::consumer::{Consumer, Wait};
 
+pub use self::route::{DELIVERIES_CONTRACT, Route, Tally};
 use self::route::{Delivery, Progress, State, Stretch};
-pub use self::route::{Route, Tally, deliveries_contract};
 use crate::alert::Episode;
 use crate::follower::{Changes, Follower};
 use crate::grants::Vault;

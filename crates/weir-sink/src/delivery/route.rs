@@ -15,24 +15,7 @@ use crate::{Connector, Permit};
 /// Promises are part of the mark, which every commit repeats.
 const MOST_RESENT: usize = 1000;
 
-pub fn deliveries_contract() -> String {
-    let columns = [
-        ["connector", "string", "Where it goes"],
-        ["id", "string", "The same at each attempt"],
-        ["pipeline", "string", "Whose alert or output it is"],
-        ["state", "string", "delivered, retrying, split, refused or expired"],
-        ["changes", "integer", "How many changes it carries"],
-        ["attempts", "integer", "Since the server started"],
-        ["at", "timestamp", "When the last recorded attempt began"],
-        ["error", "string", "Why it failed, or which recipients were refused"],
-        ["body", "string", "What was refused, as JSON"],
-        ["stream", "string", "The stream that it comes from"],
-        ["route", "string", "Shared by one connector's deliveries from that stream"],
-        ["from_offset", "string", "Where it starts in that stream"],
-        ["to_offset", "string", "Where it ends"],
-    ];
-    records::system_contract("system.deliveries", "What was sent to each connector, and how it went", 2, &columns)
-}
+pub const DELIVERIES_CONTRACT: &str = include_str!("deliveries.odcs.yaml");
 
 #[derive(Clone)]
 pub struct Route {

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep_until};
-use weir_contract::{Contract, IntegerFormat, Mode, Object, Property, Type};
+use weir_contract::{IntegerFormat, Mode, Object, Property, Type};
 use weir_core::{Error, Result, StreamId, clock, text};
 use weir_format::Renderer;
 use weir_stream::consumer::{Consumer, Wait};
@@ -36,7 +36,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 const STEP_TIME: Duration = Duration::from_millis(200);
 
 /// The schema object of a lookup's output.
-pub fn lookup_contract(lookup: &Lookup, source: &Object, name: &str) -> Result<Contract> {
+pub fn lookup_object(lookup: &Lookup, source: &Object, name: &str) -> Result<Object> {
     let key = column_named(source, &lookup.key).map_err(|error| error.within("key"))?;
     let key_type = source.index_of(&key).map(|at| source.properties[at].data_type.clone()).unwrap_or_default();
     if key_type.is_nested() {
@@ -58,7 +58,7 @@ pub fn lookup_contract(lookup: &Lookup, source: &Object, name: &str) -> Result<C
     let mut object = Object { name: name.to_owned(), key: vec![0], ..Object::default() };
     object.properties = columns.map(|(name, data_type)| Property::new(name, data_type)).collect();
     object.settings.mode = Mode::Upsert;
-    Ok(Contract { objects: vec![object], ..Contract::default() })
+    Ok(object)
 }
 
 #[derive(Clone)]
@@ -123,14 +123,25 @@ impl Fetcher {
 }
 
 impl Fetch {
-    async fn recall(&self) -> Result<Memory> {
+    /// Fixes which rows are history, unless that is done. Those stored from now on are live.
+    pub async fn open(&self) -> Result<()> {
+        self.begin().await.map(drop)
+    }
+
+    async fn begin(&self) -> Result<Progress> {
         let Self { lookup, source, output, .. } = self;
         let (definition, end) = (source.definition(), source.snapshot().end());
-        let key_column = column_named(&definition.gate.object, &lookup.key)?;
-        let asks = (definition.id, lookup.connector.clone(), key_column.clone(), json!(lookup.fields));
-        let progress = records::marked::<Progress>(&output.snapshot(), MARK)?.filter(|progress| progress.asks == asks);
-        let progress =
-            progress.unwrap_or(Progress { asks, since: clock::now_micros(), cursor: end.start(), live_from: end });
+        let asks = (definition.id, lookup.connector.clone(), lookup.key.clone(), json!(lookup.fields));
+        if let Some(progress) = records::marked::<Progress>(&output.snapshot(), MARK)?.filter(|it| it.asks == asks) {
+            return Ok(progress);
+        }
+        let progress = Progress { asks, since: clock::now_micros(), cursor: end.start(), live_from: end };
+        records::commit(output, &[(); 0], records::mark_of(MARK, &progress)?).await.map(|()| progress)
+    }
+
+    async fn recall(&self) -> Result<Memory> {
+        let key_column = column_named(&self.source.definition().gate.object, &self.lookup.key)?;
+        let (progress, output) = (self.begin().await?, &self.output);
 
         let mut known = HashMap::<_, Known>::default();
         records::replay(output, |row: IndexMap<String, Box<serde_json::value::RawValue>>, is_deletion| {

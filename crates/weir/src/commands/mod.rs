@@ -3,6 +3,7 @@ pub mod advise;
 pub mod apply;
 pub mod backup;
 pub mod check;
+pub mod connectors;
 pub mod demo;
 pub mod diff;
 pub mod doctor;

@@ -49,12 +49,12 @@ enum Action {
 }
 
 #[derive(Args)]
-struct One {
-    name: String,
+pub(super) struct One {
+    pub name: String,
     #[command(flatten)]
-    output: Output,
+    pub output: Output,
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
 }
 
 impl Pipelines {

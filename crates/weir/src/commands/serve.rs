@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 use weir_core::{Context, ErrorKind, Result};
 use weir_engine::{Engine, EngineOptions, Role};
+use weir_sink::{AddressRule, ForTenant, Grants, SecretSource};
 use weir_stream::StreamOptions;
 
 use super::Status;
@@ -60,6 +61,16 @@ pub struct ServerOptions {
     /// Drop a client that sends nothing, or reads nothing of its answer, for this long
     #[arg(long, default_value = "2m", value_parser = humantime::parse_duration, value_name = "TIME")]
     client_timeout: Duration,
+    /// Let connectors use the secret NAME, from that environment variable or a file. A grant is for the tenant
+    /// `default`, unless it starts with TENANT= or *=
+    #[arg(long, value_name = "NAME[:FILE]")]
+    grant_secret: Vec<ForTenant<SecretSource>>,
+    /// Let editors' connectors call `public` addresses, a host, an IP address or a network, perhaps with :PORT
+    #[arg(long, value_name = "ADDRESS")]
+    grant_address: Vec<ForTenant<AddressRule>>,
+    /// Let editors' connectors write in this folder
+    #[arg(long, value_name = "DIR")]
+    grant_folder: Vec<ForTenant<PathBuf>>,
     /// WEIR_LOG sets the level, such as `debug`
     #[arg(long, env = "WEIR_LOG_FORMAT", value_enum, default_value = "text")]
     log_format: TextOrJson,
@@ -67,8 +78,7 @@ pub struct ServerOptions {
 
 impl Serve {
     pub fn run(self) -> Result<Status> {
-        let project_folder = self.project.as_deref().filter(|project| project.is_dir()).unwrap_or(Path::new("."));
-        let data = self.data.unwrap_or_else(|| project_folder.join(discovery::DATA_FOLDER));
+        let data = self.data.unwrap_or_else(|| folder_of(self.project.as_deref()).join(discovery::DATA_FOLDER));
         self.options.serve(&data, self.project.as_deref(), drop)
     }
 }
@@ -99,6 +109,7 @@ impl ServerOptions {
             query_memory_bytes: (self.query_memory as usize) << 20,
             query_timeout: self.query_timeout,
             runs_pipelines: true,
+            grants: Grants::new(&self.grant_secret, &self.grant_folder, &self.grant_address, folder_of(project))?,
         };
         let engine = Engine::open(data, options).await?;
         let token = discovery::admin_token(engine.folder())?;
@@ -154,6 +165,10 @@ impl ServerOptions {
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     builder.enable_all().thread_stack_size(weir_sql::STACK_BYTES).build().context("starting threads")
+}
+
+fn folder_of(project: Option<&Path>) -> &Path {
+    project.filter(|project| project.is_dir()).unwrap_or(Path::new("."))
 }
 
 /// A full disk, or an archive that is away, must not keep the server from starting to answer queries, or from stopping.

@@ -2,6 +2,7 @@
 
 mod access;
 mod advise;
+mod alerts;
 mod any_format;
 mod backup;
 mod bad_input;
@@ -9,11 +10,14 @@ mod changes;
 mod check_rules;
 mod check_sources;
 mod corrections;
+mod deliveries;
 mod doctor;
 mod durability;
+mod grants;
 mod imported;
 mod inferring;
 mod limits;
+mod lookups;
 mod one_verdict;
 mod operating;
 mod pipelines;

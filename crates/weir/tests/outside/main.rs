@@ -2,8 +2,10 @@
 
 mod archive;
 mod delta;
+mod exports;
 mod full_disk;
 mod harbour;
+mod notices;
 mod odcs;
 mod outside_readers;
 mod postgres;

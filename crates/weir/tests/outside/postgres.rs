@@ -8,14 +8,23 @@ use url::Url;
 use crate::setting;
 use crate::support::*;
 
-fn psql(script: &str) {
+/// Gives the values that the script selects.
+pub fn psql(script: &str) -> String {
     let mut command = Command::new(setting("WEIR_PSQL"));
-    command.args(["--no-psqlrc", "--set", "ON_ERROR_STOP=1", &setting("WEIR_POSTGRES_URL")]);
-    run(command.env("PGCLIENTENCODING", "UTF8"), script.as_bytes()).expect(0);
+    command.args([
+        "--no-psqlrc",
+        "--quiet",
+        "--tuples-only",
+        "--no-align",
+        "--set",
+        "ON_ERROR_STOP=1",
+        &setting("WEIR_POSTGRES_URL"),
+    ]);
+    run(command.env("PGCLIENTENCODING", "UTF8"), script.as_bytes()).expect(0).out
 }
 
 /// Makes a database with this script, and gives its address.
-fn database(name: &str, script: &str) -> Url {
+pub fn database(name: &str, script: &str) -> Url {
     psql(&format!("drop database if exists {name};\ncreate database {name};\n\\connect {name}\n{script}"));
     Url::parse(&setting("WEIR_POSTGRES_URL")).unwrap().join(name).unwrap()
 }

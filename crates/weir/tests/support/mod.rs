@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test binary uses its own part of this")]
 
 mod checking;
+mod receiver;
 
 use std::fs;
 use std::io::Write;
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::checking::*;
+pub use self::receiver::*;
 
 /// A contract with one schema object. `settings` is the inside of its `weir` property.
 pub fn contract(name: &str, version: &str, settings: &str, properties: &[&str]) -> String {

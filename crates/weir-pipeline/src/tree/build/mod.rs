@@ -218,7 +218,7 @@ impl Builder<'_> {
             self.sources.len() - 1
         });
         self.scans += 1;
-        let time = crate::contract::event_time(object);
+        let time = object.event_time();
         let key = if object.key.is_empty() { POSITION.to_vec() } else { object.key_names() };
         let mut names = HashMap::default();
         for field in stored.fields() {

@@ -1,0 +1,40 @@
+use axum::Json;
+use axum::http::StatusCode;
+use weir_engine::ConnectorInfo;
+
+use crate::auth::{Caller, StreamName as Name};
+use crate::problem::Answer;
+
+/// The tenant's connectors, with their state, lag and last error, and without their settings.
+#[utoipa::path(get, path = "/api/v1/connectors", operation_id = "list_connectors", responses((status = 200, body = Vec<ConnectorInfo>)))]
+pub(crate) async fn list(Caller(session): Caller) -> Answer<Json<Vec<ConnectorInfo>>> {
+    Ok(Json(session.connectors()?))
+}
+
+#[utoipa::path(get, path = "/api/v1/connectors/{name}", params(("name" = String, Path)), responses((status = 200, body = ConnectorInfo)))]
+pub(crate) async fn connector(Caller(session): Caller, Name(name): Name) -> Answer<Json<ConnectorInfo>> {
+    Ok(Json(session.connector(&name)?))
+}
+
+/// Refused while a pipeline uses it.
+#[utoipa::path(delete, path = "/api/v1/connectors/{name}", params(("name" = String, Path)), responses((status = 204)))]
+pub(crate) async fn delete_connector(Caller(session): Caller, Name(name): Name) -> Answer<StatusCode> {
+    Ok(session.delete_connector(&name).await.map(|()| StatusCode::NO_CONTENT)?)
+}
+
+/// What is meant for it waits.
+#[utoipa::path(post, path = "/api/v1/connectors/{name}/pause", params(("name" = String, Path)), responses((status = 200, body = ConnectorInfo)))]
+pub(crate) async fn pause_connector(Caller(session): Caller, Name(name): Name) -> Answer<Json<ConnectorInfo>> {
+    Ok(Json(session.pause_connector(&name, true).await?))
+}
+
+#[utoipa::path(post, path = "/api/v1/connectors/{name}/resume", params(("name" = String, Path)), responses((status = 200, body = ConnectorInfo)))]
+pub(crate) async fn resume_connector(Caller(session): Caller, Name(name): Name) -> Answer<Json<ConnectorInfo>> {
+    Ok(Json(session.pause_connector(&name, false).await?))
+}
+
+/// Queues the changes that it refused, up to a thousand from each stream, and gives their number.
+#[utoipa::path(post, path = "/api/v1/connectors/{name}/resend", params(("name" = String, Path)), responses((status = 200, body = u64, content_type = "application/json")))]
+pub(crate) async fn resend(Caller(session): Caller, Name(name): Name) -> Answer<Json<u64>> {
+    Ok(Json(session.resend(&name).await?))
+}
