@@ -42,6 +42,7 @@ impl EngineOptions {
             query_memory_bytes: 1 << 30,
             query_timeout: Duration::from_secs(600),
             runs_pipelines: false,
+            grants: Default::default(),
         }
     }
 }

@@ -12,7 +12,9 @@ use weir_core::{Error, ErrorKind, text};
 
 use crate::auth::Caller;
 use crate::problem::Problem;
-use crate::{ProblemDetails, Server, admin, connectors, contracts, metrics, pipelines, push, sql, streams, tail, templates};
+use crate::{
+    ProblemDetails, Server, admin, connectors, contracts, metrics, pipelines, push, sql, streams, tail, templates,
+};
 
 #[derive(OpenApi)]
 #[openapi(

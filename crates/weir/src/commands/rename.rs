@@ -60,7 +60,9 @@ impl Rename {
         if !self.project.is_dir() {
             return Err(Error::invalid(format!("{} is not a folder", self.project.display())));
         }
-        let contracts = project::resources(&self.project)?.iter().map(Resource::compile).collect::<Result<Vec<_>>>()?;
+        let resources = project::resources(&self.project)?;
+        let contracts = resources.iter().filter(|it| weir_engine::Kind::of_text(&it.text).is_none());
+        let contracts = contracts.map(Resource::compile).collect::<Result<Vec<_>>>()?;
         let (declaring, stream, column) = self.find(&contracts)?;
         let rename = weir_contract::Rename::new(&declaring.contract, stream, column, &self.new_name)?;
         let (declaring_path, mut files) = (self.path_of(declaring)?, Vec::new());

@@ -70,7 +70,8 @@ impl Receiver {
         let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body).ok()?;
         let request = Request { path, headers, body: String::from_utf8(body).unwrap(), at: Instant::now() };
-        let answer = self.answer.lock().unwrap().clone()(&request);
+        let answer = self.answer.lock().unwrap().clone();
+        let answer = answer(&request);
         self.requests.lock().unwrap().push(request);
         match answer {
             None => reader.read(&mut [0]).map(drop).ok(),
