@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use weir_core::{Error, Result, clock};
+use weir_core::{Error, Result, StreamId, clock};
 use weir_quality::{Gate, Referenced};
 use weir_sql::SqlEngine;
 use weir_stream::consumer::{Consumer, Wait};
@@ -115,6 +115,8 @@ pub struct Running {
     /// Taken for the time of a step, so one that fails or is dropped leaves nothing half done in memory.
     continuous: Option<Continuous>,
     is_requested: bool,
+    /// Where each stream ended when it was started. A record that comes later is no backfill, and may page people.
+    history: BTreeMap<StreamId, Cursor>,
     last_error: Option<String>,
 }
 
@@ -183,8 +185,9 @@ impl Context {
 impl Running {
     /// With `is_requested`, it starts by computing its whole answer, due or not.
     pub fn new(spec: Arc<Spec>, host: Arc<dyn Host>, is_requested: bool) -> Self {
+        let history = host.streams().values().map(|it| (it.definition().id, it.snapshot().end())).collect();
         let context = Context { spec, host, progress: Arc::default() };
-        Self { context, continuous: None, is_requested, last_error: None }
+        Self { context, continuous: None, is_requested, history, last_error: None }
     }
 
     pub fn progress(&self) -> Arc<Progress> {
@@ -203,8 +206,11 @@ impl Running {
         let (prepared, mut mark) = (self.context.prepare().await?, self.context.mark()?);
         let is_changed = mark.fingerprint != prepared.fingerprint;
         let cause = is_changed.then_some(Cause::Backfill).or(mark.unfinished);
+        let history = std::mem::take(&mut self.history);
         if let Some(cause) = cause.or(self.is_requested.then_some(Cause::Request)) {
-            mark = prepared.refresh(cause, None).await?;
+            let ends: Option<_> = prepared.inputs.iter().map(|it| history.get(&it.definition().id).cloned()).collect();
+            let goes_on_from_there = self.context.spec.is_continuous() && !self.is_requested;
+            mark = prepared.refresh(cause, ends.filter(|_| goes_on_from_there)).await?;
         }
         self.is_requested = false;
         Ok((prepared, mark))
