@@ -130,6 +130,21 @@ fn a_paused_connector_holds_its_changes_until_it_is_resumed() {
 }
 
 #[test]
+fn changes_that_retention_removes_before_they_are_sent_are_accounted_for() {
+    let hook = Receiver::new();
+    let mut project = delivering(&hook, "");
+    project.apply(&readings("2.0.0", 500).replace("partitions:", "retention: 1d, partitions:")).expect(0);
+    project.run(&["connectors", "pause", "hook"]).expect(0);
+    project.push("readings", &numbered(1..4));
+    project.stop();
+    project.start();
+    project.push("readings", &[json!({"device": "a", "at": chrono::Utc::now().to_rfc3339(), "value": 9})]);
+    project.run(&["connectors", "resume", "hook"]).expect(0);
+    assert_eq!(values(&hook.awaited(1)), [9]);
+    assert_eq!(project.sql("select changes from system.deliveries where state = 'expired'"), json!([[3]]));
+}
+
+#[test]
 fn record_text_stays_text_in_push_notices() {
     let (mut project, chat) = (Project::new(), Receiver::new());
     project.write("c0.odcs.yaml", readings("1.0.0", 500));

@@ -50,6 +50,24 @@ fn each_key_is_asked_for_once_and_can_be_joined_to() {
 }
 
 #[test]
+fn the_template_adds_the_answers_to_each_record() {
+    let (project, service) = (Project::serving(&[&readings("1.0.0", 500)]), Receiver::answering(|_| site("north")));
+    push_devices(&project, 1, &["a"]);
+    project.connector("assets", "http", &format!("url: '{}'", service.url("/?id={key}")));
+    let parameters = "{input: readings, key: device, connector: assets, fields: {site: string, floor: /place/floor}}";
+    project.write(
+        "placed.yaml",
+        format!("kind: Pipeline\nname: placed\ntemplate: decorate_from_http\nparameters: {parameters}"),
+    );
+    project.run(&["apply", "."]).expect(0);
+    await_rows(&project, "select device, site, floor from placed", json!([["a", "north", "3"]]));
+    project.run(&["connectors", "delete", "assets"]).expect(2).says("placed_answers");
+    project.run(&["pipelines", "delete", "placed"]).expect(0);
+    project.run(&["connectors", "delete", "assets"]).expect(0);
+    assert_eq!(project.run(&["connectors", "--format", "json"]).json(), json!([]));
+}
+
+#[test]
 fn a_key_cannot_change_the_rest_of_the_url() {
     let service = Receiver::answering(|_| site("north"));
     let project = looking_up(&service, "", "");
