@@ -59,7 +59,7 @@ impl Snapshot {
         files.map(|((first, last), file)| (first, last, file.rows)).collect()
     }
 
-    /// Takes about `most_rows` changes. Fails with `Conflict` if retention has removed a row that they end.
+    /// Takes up to `most_rows` changes. Fails with `Conflict` if retention has removed a row that they end.
     pub async fn stride(&self, from: &Cursor, most_rows: usize) -> Result<Stride> {
         let mut stride = Stride { to: self.end(), is_backfill: false, added: Vec::new(), removed: Vec::new() };
         let (mut batches, mut to) = (self.read(Lane::Records, from), from.clone());
@@ -72,7 +72,8 @@ impl Snapshot {
                 true => (0..batch.num_rows()).take_while(|row| is_backfill(&batch, *row) == stride.is_backfill).count(),
                 false => batch.num_rows(),
             };
-            let is_last = alike < batch.num_rows() || rows + alike >= most_rows;
+            let alike = alike.min(most_rows - rows);
+            let is_last = alike < batch.num_rows() || rows + alike == most_rows;
             (batch, rows) = (batch.slice(0, alike), rows + alike);
             positions(&batch).into_iter().for_each(|position| to.pass(position));
             ended.extend(ended_by(&batch).into_iter().map(|position| position.0));

@@ -15,9 +15,10 @@ use super::target::frozen_before;
 use super::{Cause, Mark, Prepared};
 use crate::tree::{Delta, FINAL, Selector, Step, rows};
 
-const STEP_ROWS: usize = 256 << 10;
+pub(super) const MOST_STEP_ROWS: usize = 256 << 10;
+const LEAST_STEP_ROWS: usize = 1 << 10;
 /// Revisions within this time are written as one.
-const COALESCE: Duration = Duration::from_millis(500);
+const COALESCE: Duration = Duration::from_secs(1);
 /// At a rate that gives steps this large, waiting would only let the input leave memory.
 const BUSY_ROWS: u64 = 32 << 10;
 const BUSY_COALESCE: Duration = Duration::from_millis(40);
@@ -50,10 +51,10 @@ impl Continuous {
     }
 
     /// History goes in steps of its own, so that what follows from it is history too.
-    async fn strides(&self, snapshots: &[Snapshot]) -> Result<Vec<Stride>> {
+    async fn strides(&self, snapshots: &[Snapshot], most_rows: usize) -> Result<Vec<Stride>> {
         let mut strides = Vec::new();
         for (snapshot, cursor) in snapshots.iter().zip(&self.cursors) {
-            strides.push(snapshot.stride(cursor, STEP_ROWS).await?);
+            strides.push(snapshot.stride(cursor, most_rows).await?);
         }
         if strides.iter().any(|stride| stride.is_backfill) {
             for (stride, cursor) in strides.iter_mut().zip(&self.cursors).filter(|(it, _)| !it.is_backfill) {
@@ -63,12 +64,12 @@ impl Continuous {
         Ok(strides)
     }
 
-    /// `None` if it had to compute the whole answer, after which it must be resumed.
-    pub async fn step(&mut self) -> Result<Option<Wait>> {
+    /// `None` if the step was too large, after which it must be resumed: with smaller ones, or from a whole answer.
+    pub async fn step(&mut self, most_rows: &mut usize) -> Result<Option<Wait>> {
         let snapshots: Vec<_> = self.prepared.inputs.iter().map(|input| input.snapshot()).collect();
         let tree = self.prepared.plan.tree.as_ref().ok_or_else(|| Error::internal("it was not planned in steps"))?;
-        let strides = match self.strides(&snapshots).await {
-            Err(error) if error.kind == ErrorKind::Conflict => return self.start_over(Cause::Records, None).await,
+        let strides = match self.strides(&snapshots, *most_rows).await {
+            Err(error) if error.kind == ErrorKind::Conflict => return self.start_over(Cause::Records).await,
             strides => strides?,
         };
         let (is_backfill, revises) = (strides.iter().any(|stride| stride.is_backfill), tree.revises);
@@ -77,9 +78,15 @@ impl Continuous {
         let step = Step::new(&self.prepared.plan.reader, &snapshots, &self.cursors, strides);
         let delta = if taken == 0 { Ok(Delta::none(tree.root.schema())) } else { tree.root.delta(&step).await };
         let delta = match delta.map_err(sql_error) {
+            Err(error)
+                if error.kind == ErrorKind::TooLarge && taken.min(*most_rows as u64) > LEAST_STEP_ROWS as u64 =>
+            {
+                *most_rows = LEAST_STEP_ROWS.max((*most_rows).min(taken as usize) / 16);
+                return Ok(None);
+            }
             Err(error) if matches!(error.kind, ErrorKind::Conflict | ErrorKind::TooLarge) => {
-                let cause = if is_backfill { Cause::Backfill } else { Cause::Records };
-                return self.start_over(cause, (error.kind == ErrorKind::TooLarge).then_some(to)).await;
+                *most_rows = MOST_STEP_ROWS;
+                return self.start_over(if is_backfill { Cause::Backfill } else { Cause::Records }).await;
             }
             delta => delta?,
         };
@@ -103,13 +110,13 @@ impl Continuous {
             1.. if revises => Wait::at_most(if taken >= BUSY_ROWS { BUSY_COALESCE } else { COALESCE }),
             _ => Wait {
                 for_changes: self.prepared.inputs.iter().cloned().zip(self.cursors.iter().cloned()).collect(),
-                at_most: self.finality.as_ref().filter(|finality| finality.has_open()).map(|_| 2 * COALESCE),
+                at_most: self.finality.as_ref().filter(|finality| finality.has_open()).map(|_| COALESCE),
             },
         }))
     }
 
-    async fn start_over(&self, cause: Cause, at: Option<Vec<Cursor>>) -> Result<Option<Wait>> {
-        self.prepared.refresh(cause, at).await.map(|_| None)
+    async fn start_over(&self, cause: Cause) -> Result<Option<Wait>> {
+        self.prepared.refresh(cause, None).await.map(|_| None)
     }
 
     fn changes(&mut self, delta: Delta, step: &Step, frozen: Option<i64>, is_backfill: bool) -> Computed<Write> {

@@ -18,7 +18,7 @@ use weir_sql::SqlEngine;
 use weir_stream::consumer::{Consumer, Wait};
 use weir_stream::{Cursor, Stream};
 
-use self::continuous::Continuous;
+use self::continuous::{Continuous, MOST_STEP_ROWS};
 use self::target::Target;
 use crate::{Known, Plan, Spec};
 
@@ -55,10 +55,11 @@ pub struct Run {
     pub error: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     /// The pipeline is new, or it or a contract has changed.
+    #[default]
     Backfill,
     Schedule,
     After,
@@ -72,8 +73,9 @@ pub enum Cause {
 struct Mark {
     /// Of all that decides the answer, but for the records.
     fingerprint: String,
-    /// Set while the whole answer is being written, which takes many commits.
-    unfinished: Option<Cause>,
+    /// Why the whole answer was last computed, and whether all of it is written, which takes many commits.
+    cause: Cause,
+    is_finished: bool,
     cursors: Vec<String>,
     /// Windows that end by this event time are final.
     floor: Option<i64>,
@@ -81,6 +83,12 @@ struct Mark {
     ran_at: i64,
     /// A digest of the marks of those that it runs after, as they were then.
     upstream: String,
+}
+
+impl Mark {
+    fn of(output: &Stream) -> Self {
+        output.snapshot().mark(MARK).and_then(|mark| serde_json::from_str(mark).ok()).unwrap_or_default()
+    }
 }
 
 /// How far a pipeline has come, for those who ask while it runs.
@@ -114,6 +122,8 @@ pub struct Running {
     context: Context,
     /// Taken for the time of a step, so one that fails or is dropped leaves nothing half done in memory.
     continuous: Option<Continuous>,
+    /// Falls when a step gives too many rows, as one with many hopping windows does.
+    step_rows: usize,
     is_requested: bool,
     /// Where each stream ended when it was started. A record that comes later is no backfill, and may page people.
     history: BTreeMap<StreamId, Cursor>,
@@ -151,8 +161,7 @@ impl Context {
     }
 
     fn mark(&self) -> Result<Mark> {
-        let snapshot = self.stream(self.spec.stream())?.snapshot();
-        Ok(snapshot.mark(MARK).and_then(|mark| serde_json::from_str(mark).ok()).unwrap_or_default())
+        self.stream(self.spec.stream()).map(|output| Mark::of(&output))
     }
 
     fn upstream(&self) -> String {
@@ -161,11 +170,8 @@ impl Context {
         digest(&format!("{:?}", outputs.map(mark).collect::<Vec<_>>()))
     }
 
-    /// Whether one of those that it runs after is in the middle of a run.
-    fn is_upstream_busy(&self) -> bool {
-        let outputs = self.spec.after.iter().filter_map(|name| self.host.output_of(name));
-        let mark = |output: Arc<Stream>| serde_json::from_str::<Mark>(output.snapshot().mark(MARK)?).ok();
-        outputs.filter_map(mark).any(|mark| mark.unfinished.is_some())
+    fn upstream_marks(&self) -> Vec<Mark> {
+        self.spec.after.iter().filter_map(|name| self.host.output_of(name)).map(|it| Mark::of(&it)).collect()
     }
 
     async fn prepare(&self) -> Result<Prepared> {
@@ -187,7 +193,7 @@ impl Running {
     pub fn new(spec: Arc<Spec>, host: Arc<dyn Host>, is_requested: bool) -> Self {
         let history = host.streams().values().map(|it| (it.definition().id, it.snapshot().end())).collect();
         let context = Context { spec, host, progress: Arc::default() };
-        Self { context, continuous: None, is_requested, history, last_error: None }
+        Self { context, continuous: None, step_rows: MOST_STEP_ROWS, is_requested, history, last_error: None }
     }
 
     pub fn progress(&self) -> Arc<Progress> {
@@ -205,7 +211,7 @@ impl Running {
     async fn start(&mut self) -> Result<(Prepared, Mark)> {
         let (prepared, mut mark) = (self.context.prepare().await?, self.context.mark()?);
         let is_changed = mark.fingerprint != prepared.fingerprint;
-        let cause = is_changed.then_some(Cause::Backfill).or(mark.unfinished);
+        let cause = is_changed.then_some(Cause::Backfill).or((!mark.is_finished).then_some(mark.cause));
         let history = std::mem::take(&mut self.history);
         if let Some(cause) = cause.or(self.is_requested.then_some(Cause::Request)) {
             let ends: Option<_> = prepared.inputs.iter().map(|it| history.get(&it.definition().id).cloned()).collect();
@@ -217,7 +223,8 @@ impl Running {
     }
 
     async fn scheduled_step(&mut self) -> Result<Wait> {
-        if self.context.is_upstream_busy() {
+        let upstream = self.context.upstream_marks();
+        if upstream.iter().any(|mark| !mark.is_finished) {
             return Ok(Wait::at_most(GLANCE));
         }
         if !self.context.progress.is_settled() {
@@ -226,10 +233,10 @@ impl Running {
         // However many times have passed since the last run, they make one.
         let (mark, now) = (self.context.mark()?, clock::now_micros());
         let due = self.context.spec.schedule.as_ref().map(|it| it.next_after(mark.ran_at)).transpose()?;
-        let is_behind = mark.upstream != self.context.upstream();
-        if let Some(cause) =
-            due.filter(|due| *due <= now).map(|_| Cause::Schedule).or(is_behind.then_some(Cause::After))
-        {
+        let follows_history = upstream.iter().any(|it| it.cause == Cause::Backfill && it.ran_at > mark.ran_at);
+        let after = Some(if follows_history { Cause::Backfill } else { Cause::After });
+        let after = after.filter(|_| mark.upstream != self.context.upstream());
+        if let Some(cause) = due.filter(|due| *due <= now).map(|_| Cause::Schedule).or(after) {
             return self.context.prepare().await?.refresh(cause, None).await.map(|_| Wait::not_at_all());
         }
         *self.context.progress.0.lock() = Position { cursors: Vec::new(), is_settled: true, next_run: due };
@@ -244,7 +251,7 @@ impl Running {
                 Continuous::resume(prepared, mark).await?
             }
         };
-        let Some(wait) = continuous.step().await? else { return Ok(Wait::not_at_all()) };
+        let Some(wait) = continuous.step(&mut self.step_rows).await? else { return Ok(Wait::not_at_all()) };
         self.continuous = Some(continuous);
         Ok(wait)
     }
@@ -257,7 +264,7 @@ impl Consumer for Running {
         let outcome = if is_continuous { self.continuous_step().await } else { self.scheduled_step().await };
         let error = outcome.as_ref().err().map(Error::to_string);
         if error.is_some() && error != self.last_error {
-            let unfinished = self.context.mark().ok().and_then(|mark| mark.unfinished);
+            let unfinished = self.context.mark().ok().filter(|mark| !mark.is_finished).map(|mark| mark.cause);
             let cause = unfinished.unwrap_or(if is_continuous { Cause::Records } else { Cause::Schedule });
             let run = Run { error: error.clone(), ..Run::new(&self.context.spec, cause, started_at) };
             // The step's own error says more than any in recording it.

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use datafusion::error::Result as Computed;
 use foldhash::{HashMap, HashSet};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 use weir_core::Result;
 use weir_core::clock::{self, to_rfc3339};
 use weir_sql::{quote_name, quote_text, sql_error};
@@ -71,10 +71,11 @@ impl Prepared {
     pub(super) async fn refresh(&self, cause: Cause, at: Option<Vec<Cursor>>) -> Result<Mark> {
         let (spec, host) = (&self.context.spec, &self.context.host);
         self.context.progress.0.lock().is_settled = false;
-        let mut mark = Mark { fingerprint: self.fingerprint.clone(), unfinished: Some(cause), ..Mark::default() };
+        let mut mark = Mark { fingerprint: self.fingerprint.clone(), cause, ..Mark::default() };
         self.target.write(Write::default(), Some(&mark)).await?;
         (mark.ran_at, mark.upstream) = (clock::now_micros(), self.context.upstream());
         let inputs: Vec<_> = self.inputs.iter().map(|input| input.snapshot()).collect();
+
         let cursors = at.unwrap_or_else(|| inputs.iter().map(Snapshot::end).collect());
         let mut refresh = Refresh {
             prepared: self,
@@ -114,7 +115,7 @@ impl Prepared {
             }
         }
 
-        (mark.unfinished, mark.floor) = (None, refresh.finality.map(|finality| finality.floor));
+        (mark.is_finished, mark.floor) = (true, refresh.finality.map(|finality| finality.floor));
         mark.cursors = cursors.iter().map(Cursor::to_string).collect();
         self.target.write(Write::default(), Some(&mark)).await?;
         host.record(Run { ended_at: clock::now_micros(), ..refresh.run }).await.map(|()| mark)
@@ -126,16 +127,10 @@ impl Refresh<'_> {
     async fn replace(&mut self, answer: Batches<'_>, version: Option<&Version>, span: Option<Span>) -> Result<()> {
         let target = &self.prepared.target;
         let (before, mut seen) = (target.stream.snapshot(), HashSet::default());
-        let pieces = |batch: RecordBatch| {
-            let piece =
-                move |start, batch: &RecordBatch| Ok(batch.slice(start, COMMIT_ROWS.min(batch.num_rows() - start)));
-            stream::iter((0..batch.num_rows()).step_by(COMMIT_ROWS).map(move |start| piece(start, &batch)))
-        };
-        let mut answer = answer.map_ok(pieces).try_flatten().boxed();
+        let mut answer = rows::in_pieces(answer, COMMIT_ROWS);
         let (mut write, mut is_over) = (Write::default(), false);
         while !is_over {
-            let batch: Computed<Option<RecordBatch>> = answer.try_next().await;
-            match batch.map_err(sql_error)? {
+            match answer.try_next().await.map_err(sql_error)? {
                 None => is_over = true,
                 Some(batch) => {
                     let (batch, keys) = target.distinct(&batch, &mut seen, &mut write.failures).map_err(sql_error)?;

@@ -7,7 +7,7 @@ use arrow::compute::{cast, concat_batches, filter_record_batch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit, TimestampMicrosecondType};
 use arrow::row::{RowConverter, SortField};
 use datafusion::error::{DataFusionError, Result};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use weir_format::timestamp_type;
 
 use super::Batches;
@@ -68,6 +68,14 @@ pub(crate) async fn collect(schema: &SchemaRef, mut batches: Batches<'_>, most_r
         all.push(batch);
     }
     joined(schema, all)
+}
+
+pub(crate) fn in_pieces(batches: Batches<'_>, most_rows: usize) -> Batches<'_> {
+    let pieces = move |batch: RecordBatch| {
+        let starts = (0..batch.num_rows()).step_by(most_rows);
+        stream::iter(starts.map(move |start| Ok(batch.slice(start, most_rows.min(batch.num_rows() - start)))))
+    };
+    batches.map_ok(pieces).try_flatten().boxed()
 }
 
 pub(crate) fn is_temporal(data_type: &DataType) -> bool {

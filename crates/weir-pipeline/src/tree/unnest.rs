@@ -11,6 +11,8 @@ use futures::StreamExt;
 
 use super::{Batches, Delta, Node, Operator, Selector, Step, Version, rows};
 
+const LISTS_AT_ONCE: usize = 2048;
+
 /// The items take the place and the name of their list. Each one's number in it is added as the last column.
 pub(super) struct Unnest {
     pub input: Node,
@@ -22,8 +24,11 @@ pub(super) struct Unnest {
 }
 
 impl Unnest {
-    fn apply(&self, input: &RecordBatch) -> Result<RecordBatch> {
+    fn apply(&self, input: &RecordBatch, at: &Version) -> Result<RecordBatch> {
         let lists = input.column(self.list).as_list::<i32>();
+        if lists.offsets().lengths().sum::<usize>() > at.most_rows {
+            return Err(rows::too_many(at.most_rows));
+        }
         let (mut parents, mut items, mut numbers) = (Vec::new(), Vec::new(), Vec::new());
         for (row, ends) in lists.value_offsets().windows(2).enumerate() {
             let own = (ends[0] as u32..ends[1] as u32).filter(|_| lists.is_valid(row)).map(Some);
@@ -52,12 +57,12 @@ impl Operator for Unnest {
 
     async fn delta(&self, step: &Step) -> Result<Delta> {
         let Delta { removed, added } = self.input.delta(step).await?;
-        Ok(Delta { removed: self.apply(&removed)?, added: self.apply(&added)? })
+        Ok(Delta { removed: self.apply(&removed, &step.old)?, added: self.apply(&added, &step.new)? })
     }
 
     fn fetch<'a>(&'a self, at: &'a Version, selector: Selector) -> Batches<'a> {
         let is_known = |index| index < self.schema.fields().len() - 1 && (index != self.list || self.is_of_times);
         let on_input = selector.only(|name| self.schema.index_of(name).is_ok_and(is_known));
-        self.input.fetch(at, on_input).map(|rows| self.apply(&rows?)).boxed()
+        rows::in_pieces(self.input.fetch(at, on_input), LISTS_AT_ONCE).map(|rows| self.apply(&rows?, at)).boxed()
     }
 }
