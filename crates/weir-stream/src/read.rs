@@ -36,7 +36,8 @@ impl Cursor {
     }
 
     pub fn pass(&mut self, position: Position) {
-        self.0[usize::from(position.partition())] = position.offset() + 1;
+        let next = &mut self.0[usize::from(position.partition())];
+        *next = (position.offset() + 1).max(*next);
     }
 
     /// About `rows` changes earlier, spread over the partitions.
@@ -103,10 +104,10 @@ impl Snapshot {
                 Ok::<_, Error>(stream::iter(std::iter::from_fn(move || compute(is_large, || batches.next()))))
             }
         };
-        let is_wanted = move |position| !from.has_passed(position);
+
         (stream::iter(files).then(open).try_flatten())
             .chain(stream::iter(recent).map(move |rows| shape.filled(lane, &rows)))
-            .map(move |batch| batch.and_then(|batch| keep(&batch, positions(&batch).into_iter().map(&is_wanted))))
+            .map(move |batch| from.rows_after(&batch?))
             .try_filter(|batch| std::future::ready(batch.num_rows() > 0))
             .boxed()
     }

@@ -1,10 +1,12 @@
 //! Keeps the output up to date, a step at a time.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use datafusion::error::Result as Computed;
 use foldhash::HashSet;
 use futures::TryStreamExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use weir_core::{Error, ErrorKind, Result};
 use weir_sql::sql_error;
 use weir_stream::consumer::Wait;
@@ -13,7 +15,7 @@ use weir_stream::{Cursor, Snapshot, Stride, Write};
 use super::finality::Finality;
 use super::target::frozen_before;
 use super::{Cause, Mark, Prepared};
-use crate::tree::{Delta, FINAL, Selector, Step, rows};
+use crate::tree::{Delta, FINAL, Selector, Step, Tree, rows};
 
 pub(super) const MOST_STEP_ROWS: usize = 256 << 10;
 const LEAST_STEP_ROWS: usize = 1 << 10;
@@ -24,6 +26,11 @@ const BUSY_ROWS: u64 = 32 << 10;
 const BUSY_COALESCE: Duration = Duration::from_millis(40);
 /// A step that writes nothing commits its cursors only this often.
 const MARK_EVERY: Duration = Duration::from_secs(5);
+
+/// A step this small does not wait for its turn, so a pipeline that keeps up is not held up by those that are behind.
+const SMALL_STEP_ROWS: u64 = 16 << 10;
+
+static LARGE_STEPS: LazyLock<Semaphore> = LazyLock::new(super::one_for_each_core);
 
 pub(super) struct Continuous {
     prepared: Prepared,
@@ -51,10 +58,10 @@ impl Continuous {
     }
 
     /// History goes in steps of its own, so that what follows from it is history too.
-    async fn strides(&self, snapshots: &[Snapshot], most_rows: usize) -> Result<Vec<Stride>> {
+    async fn strides(&self, tree: &Tree, snapshots: &[Snapshot], most_rows: usize) -> Result<Vec<Stride>> {
         let mut strides = Vec::new();
-        for (snapshot, cursor) in snapshots.iter().zip(&self.cursors) {
-            strides.push(snapshot.stride(cursor, most_rows).await?);
+        for ((snapshot, cursor), columns) in snapshots.iter().zip(&self.cursors).zip(&tree.read) {
+            strides.push(snapshot.stride(cursor, most_rows, columns).await?);
         }
         if strides.iter().any(|stride| stride.is_backfill) {
             for (stride, cursor) in strides.iter_mut().zip(&self.cursors).filter(|(it, _)| !it.is_backfill) {
@@ -66,10 +73,12 @@ impl Continuous {
 
     /// `None` if the step was too large, after which it must be resumed: with smaller ones, or from a whole answer.
     pub async fn step(&mut self, most_rows: &mut usize) -> Result<Option<Wait>> {
+        let is_large = self.prepared.context.progress.lag() > SMALL_STEP_ROWS;
+        let turn = if is_large { LARGE_STEPS.acquire().await.ok() } else { None };
         let snapshots: Vec<_> = self.prepared.inputs.iter().map(|input| input.snapshot()).collect();
         let tree = self.prepared.plan.tree.as_ref().ok_or_else(|| Error::internal("it was not planned in steps"))?;
-        let strides = match self.strides(&snapshots, *most_rows).await {
-            Err(error) if error.kind == ErrorKind::Conflict => return self.start_over(Cause::Records).await,
+        let strides = match self.strides(tree, &snapshots, *most_rows).await {
+            Err(error) if error.kind == ErrorKind::Conflict => return self.start_over(Cause::Records, turn).await,
             strides => strides?,
         };
         let (is_backfill, revises) = (strides.iter().any(|stride| stride.is_backfill), tree.revises);
@@ -86,7 +95,7 @@ impl Continuous {
             }
             Err(error) if matches!(error.kind, ErrorKind::Conflict | ErrorKind::TooLarge) => {
                 *most_rows = MOST_STEP_ROWS;
-                return self.start_over(if is_backfill { Cause::Backfill } else { Cause::Records }).await;
+                return self.start_over(if is_backfill { Cause::Backfill } else { Cause::Records }, turn).await;
             }
             delta => delta?,
         };
@@ -115,7 +124,8 @@ impl Continuous {
         }))
     }
 
-    async fn start_over(&self, cause: Cause) -> Result<Option<Wait>> {
+    async fn start_over(&self, cause: Cause, turn: Option<SemaphorePermit<'_>>) -> Result<Option<Wait>> {
+        drop(turn);
         self.prepared.refresh(cause, None).await.map(|_| None)
     }
 

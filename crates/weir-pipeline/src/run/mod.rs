@@ -147,6 +147,11 @@ struct Prepared {
     fingerprint: String,
 }
 
+/// More work at once than there are cores would only take more memory.
+fn one_for_each_core() -> tokio::sync::Semaphore {
+    tokio::sync::Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))
+}
+
 fn digest(text: &str) -> String {
     format!("{:032x}", xxhash_rust::xxh3::xxh3_128(text.as_bytes()))
 }

@@ -1,10 +1,13 @@
 //! Computes the whole answer, writes the rows that differ, and deletes those that it lacks.
 
+use std::sync::LazyLock;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use datafusion::error::Result as Computed;
 use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt};
+use tokio::sync::Semaphore;
 use weir_core::Result;
 use weir_core::clock::{self, to_rfc3339};
 use weir_sql::{quote_name, quote_text, sql_error};
@@ -18,6 +21,8 @@ use crate::tree::{Batches, KEY, Selector, Version, rows};
 
 const SLICE_ROWS: u64 = 1 << 20;
 const COMMIT_ROWS: usize = 64 << 10;
+
+static LARGE_REFRESHES: LazyLock<Semaphore> = LazyLock::new(super::one_for_each_core);
 
 type Span = (i64, i64);
 
@@ -73,6 +78,8 @@ impl Prepared {
         self.context.progress.0.lock().is_settled = false;
         let mut mark = Mark { fingerprint: self.fingerprint.clone(), cause, ..Mark::default() };
         self.target.write(Write::default(), Some(&mark)).await?;
+        let is_large = self.inputs.iter().map(|input| input.snapshot().rows()).sum::<u64>() > COMMIT_ROWS as u64;
+        let _turn = if is_large { LARGE_REFRESHES.acquire().await.ok() } else { None };
         (mark.ran_at, mark.upstream) = (clock::now_micros(), self.context.upstream());
         let inputs: Vec<_> = self.inputs.iter().map(|input| input.snapshot()).collect();
 

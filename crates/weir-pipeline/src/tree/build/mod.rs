@@ -6,7 +6,7 @@ mod output;
 mod row_key;
 mod window;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -31,7 +31,8 @@ use super::{Node, rows};
 
 /// Fails, with the reason, if the plan cannot be kept up to date step by step.
 pub(crate) fn build(plan: &LogicalPlan, state: &SessionState, objects: &BTreeMap<String, &Object>) -> Result<Tree> {
-    let mut builder = Builder { state, objects, sources: Vec::new(), facts: HashMap::default(), scans: 0 };
+    let mut builder =
+        Builder { state, objects, sources: Vec::new(), read: Vec::new(), facts: HashMap::default(), scans: 0 };
     let root = builder.node(plan, true)?;
     builder.output(root, plan.schema())
 }
@@ -40,6 +41,7 @@ struct Builder<'a> {
     state: &'a SessionState,
     objects: &'a BTreeMap<String, &'a Object>,
     sources: Vec<String>,
+    read: Vec<BTreeSet<String>>,
     facts: HashMap<String, Facts>,
     scans: usize,
 }
@@ -215,6 +217,7 @@ impl Builder<'_> {
         let object = *object.ok_or_else(|| refusal(format_args!("{} is not a stream", scan.table_name)))?;
         let source = self.sources.iter().position(|it| it == stream).unwrap_or_else(|| {
             self.sources.push(stream.to_owned());
+            self.read.push(BTreeSet::new());
             self.sources.len() - 1
         });
         self.scans += 1;
@@ -243,6 +246,8 @@ impl Builder<'_> {
         let typed =
             |label: &String| Ok((names[label.as_str()].clone(), stored.field_with_name(label)?.data_type().clone()));
         let schema = rows::schema_of(columns.iter().map(typed).collect::<Result<Vec<_>>>()?);
+        // Event time and series say when windows are final.
+        self.read[source].extend(columns.iter().chain(&object.settings.series).cloned().chain(time.map(str::to_owned)));
         let grows = time.is_some_and(|time| object.settings.mode == Mode::Append || key.contains(&time));
         Ok(Built {
             node: Box::new(Scan { source, columns, schema }),

@@ -20,6 +20,8 @@ pub(crate) struct Tree {
     pub root: Node,
     /// The streams that it reads, in the order in which a step has them.
     pub sources: Vec<String>,
+    /// The columns that a step needs of each.
+    pub read: Vec<Vec<String>>,
     pub columns: Vec<OutputColumn>,
     pub key: Vec<String>,
     pub time: Option<String>,
@@ -80,6 +82,7 @@ impl Builder<'_> {
         Ok(Tree {
             root: node,
             sources: self.sources,
+            read: self.read.into_iter().map(Vec::from_iter).collect(),
             has_windows: final_at.is_some(),
             revises: root.traits.revises,
             columns,
