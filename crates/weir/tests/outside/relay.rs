@@ -61,7 +61,8 @@ impl State {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
             self.answered_bytes.fetch_add(if is_answer { length as u64 } else { 0 }, Ordering::SeqCst);
-            match { *self.line.lock().unwrap() } {
+            let line = *self.line.lock().unwrap();
+            match line {
                 Line::Open if to.write_all(&buffer[..length]).is_ok() => {}
                 Line::Silent => {}
                 _ => break,

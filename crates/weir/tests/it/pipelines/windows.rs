@@ -52,11 +52,16 @@ fn a_record_that_is_a_day_late_or_corrected_or_retracted_revises_its_window() {
     assert_eq!(project.sums(), json!([["a", 11.0, true], ["a", 9.0, false]]));
     project.push("readings?replace=true&reason=recalibrated", &[reading("a", 2, 20)]);
     assert_eq!(project.sums()[0], json!(["a", 21.0, true]));
-    project.change(&[Change::Retract("readings", format!("at < '{}'", time(DAY)))]);
+    project.change(&[Change::Retract("readings", "value = 1".to_owned())]);
+    assert_eq!(project.sums()[0], json!(["a", 20.0, true]));
+    project.change(&[Change::Retract("readings", "value = 20".to_owned())]);
     assert_eq!(project.sums(), json!([["a", 9.0, false]]));
     let history =
         project.sql(&format!("select _op, total from history.sums where start = '{}' order by _offset", time(0)));
-    assert_eq!(history, json!([["insert", 1.0], ["update", 11.0], ["update", 21.0], ["delete", 21.0]]));
+    assert_eq!(
+        history,
+        json!([["insert", 1.0], ["update", 11.0], ["update", 21.0], ["update", 20.0], ["delete", 20.0]])
+    );
 }
 
 #[test]
@@ -123,4 +128,48 @@ fn windows_whose_input_retention_has_removed_are_frozen() {
     project.settle();
     project.run(&["pipelines", "run", "sums"]).expect(0);
     assert_eq!(project.sql("select total from sums"), json!([[3.0]]));
+}
+
+#[test]
+fn a_session_is_final_once_its_gap_has_passed_and_a_late_record_can_join_two() {
+    let sessions = "select device, started, count(*) as n from (select device, session_start(at, interval '10 seconds')
+                    over (partition by device order by at) as started from readings) group by 1, 2";
+    let project = Project::with_pipelines(&[readings("1.0.0", 100), pipeline("runs", sessions, "output: {quiet: 1h}")]);
+    let runs = |seconds: &[u32]| {
+        project.push("readings", &seconds.iter().map(|second| reading("a", *second, 1)).collect::<Vec<_>>());
+        project.settle();
+        project.sql("select n, extract(epoch from _final_at - started), _final from runs order by started")
+    };
+    assert_eq!(runs(&[0, 5]), json!([[2, 15.0, false]]));
+    assert_eq!(runs(&[20]), json!([[2, 15.0, true], [1, 10.0, false]]));
+    assert_eq!(runs(&[12]), json!([[4, 30.0, false]]));
+}
+
+#[test]
+fn a_pipeline_that_is_behind_catches_up_from_files_in_steps_that_fit() {
+    let one_partition = readings("1.0.0", 100).replace(", partitions: 4", "");
+    let hops =
+        "select hop(interval '24 minutes', interval '1 second', at) as start, count(*) as n from readings group by 1";
+    let mut project = Project::with_pipelines(&[one_partition, pipeline("sums", SUMS, ""), pipeline("hops", hops, "")]);
+    let send = |project: &Project, seconds: std::ops::Range<u32>| {
+        project.push(
+            "readings",
+            &seconds.flat_map(|it| ["b", "a"].map(|name| reading(name, it, it % 7))).collect::<Vec<_>>(),
+        );
+    };
+    send(&project, 0..15);
+    project.settle();
+    for name in ["sums", "hops"] {
+        project.run(&["pipelines", "pause", name]).expect(0);
+    }
+    // With 1,440 windows for each, these are more rows than one step may hold.
+    send(&project, 15..800);
+    project.stop();
+    project.start();
+    send(&project, 800..805);
+    for name in ["sums", "hops"] {
+        project.run(&["pipelines", "resume", name]).expect(0);
+    }
+    project.assert_converged("after the pause");
+    assert_eq!(project.count("system.runs where cause <> 'backfill'"), 0);
 }
