@@ -9,7 +9,6 @@ use weir_core::{Error, ErrorKind, Result, text};
 use weir_pipeline::Spec;
 use weir_store::catalog::ResourceRecord;
 
-use crate::templates::specs_in;
 use crate::{Action, Resource};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -88,7 +87,7 @@ impl Declared {
         let (library, mut pipelines) = (self.library()?, Vec::new());
         let mut files = BTreeMap::new();
         for record in self.of_kind(Kind::Pipeline) {
-            let specs = specs_in(&record.text, &library).map_err(|error| faulty(&record.file, error))?;
+            let specs = self.specs_in(&record.text, &library).map_err(|error| faulty(&record.file, error))?;
             for spec in specs {
                 if let Some(other) = files.insert(spec.name.clone(), &record.file) {
                     return Err(faulty(&record.file, Error::invalid(format!("{other} makes `{}` too", spec.name))));

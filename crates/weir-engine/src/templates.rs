@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use weir_contract::yaml;
 use weir_core::{Error, Result};
 use weir_pipeline::template::{Library, Template, Usage};
 use weir_pipeline::{Known, Spec};
@@ -34,17 +35,20 @@ impl Declared {
         library.get(&usage.template).ok()?.check_names(&usage, known).err()
     }
 
+    /// The pipelines that one file stands for.
+    pub fn specs_in(&self, text: &str, library: &Library) -> Result<Vec<Spec>> {
+        let Some(usage) = Usage::parse(text)? else { return Ok(vec![Spec::parse(text)?]) };
+        let template = library.get(&usage.template)?;
+        template.check_connectors(&usage, |name| {
+            let connector = self.0.values().find(|it| it.kind == "Connector" && it.name == name)?;
+            yaml::parse(&connector.text).ok()?.get_text("type").map(str::to_owned)
+        })?;
+        template.expand(&usage)
+    }
+
     fn template_info(&self, template: &Template) -> TemplateInfo {
         let file = self.of_kind(Kind::Template).find(|it| it.name == template.name).map(|it| it.file.clone());
         TemplateInfo { template: template.clone(), file, example: template.example() }
-    }
-}
-
-/// The pipelines that one file stands for.
-pub(crate) fn specs_in(text: &str, library: &Library) -> Result<Vec<Spec>> {
-    match Usage::parse(text)? {
-        Some(usage) => library.get(&usage.template)?.expand(&usage),
-        None => Ok(vec![Spec::parse(text)?]),
     }
 }
 

@@ -6,6 +6,7 @@ mod commands;
 mod data;
 mod datasets;
 mod discovery;
+mod inbox;
 mod project;
 mod project_test;
 mod report_format;

@@ -1,4 +1,4 @@
-//! Whether the streams and columns that a template is given are there.
+//! Whether the streams, columns and connectors that a template is given are what it needs.
 
 use weir_core::{Error, Result, text};
 
@@ -6,6 +6,21 @@ use super::{Kind, Template, Usage};
 use crate::Known;
 
 impl Template {
+    /// A connector that `type_of` does not know is for its pipeline to report.
+    pub fn check_connectors(&self, usage: &Usage, type_of: impl Fn(&str) -> Option<String>) -> Result<()> {
+        let arguments = self.arguments(usage)?;
+        for (name, parameter) in self.parameters.iter().filter(|(_, it)| it.kind == Kind::Connector) {
+            if let Some(given) = arguments[name.as_str()].whole.as_str()
+                && let Some(found) = type_of(given)
+                && !(parameter.of.is_empty() || parameter.of.contains(&found))
+            {
+                let wanted = parameter.of.join(" or ");
+                return Err(Error::invalid(format!("parameter `{name}`: `{given}` is of type {found}, not {wanted}")));
+            }
+        }
+        Ok(())
+    }
+
     pub fn check_names(&self, usage: &Usage, known: &Known) -> Result<()> {
         let arguments = self.arguments(usage)?;
         let given = |parameter: &str| arguments[parameter].items.iter().map(|item| item.text.as_str());

@@ -6,6 +6,7 @@ use weir_core::{Context, Result};
 
 use super::Status;
 use super::serve::ServerOptions;
+use crate::inbox::Inbox;
 use crate::{discovery, simulation, terminal};
 
 static PLANT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../examples/plant");
@@ -32,7 +33,11 @@ impl Demo {
             let copied = std::fs::create_dir_all(&project).and_then(|()| PLANT.extract(&project));
             copied.or_invalid(format_args!("cannot write {}", project.display()))?;
         }
+        let inbox = Inbox::open(&project, self.data.join("inbox"))?;
         self.options.serve(&self.data, Some(&project), |connection| {
+            tokio::spawn(async {
+                inbox.receive().await.inspect_err(|error| tracing::error!(%error, "the inbox stopped"))
+            });
             let (seed, project, data) = (self.seed, project.clone(), self.data.clone());
             std::thread::spawn(move || {
                 let url = connection.url.clone().unwrap_or_default();
@@ -63,6 +68,11 @@ In another terminal, in this folder:
   weir sql 'select device_id, count(*) as n, round(avg(value), 1) as mean from readings group by 1 order by 1'
   weir sql 'select _property, _rule, count(*) as n from quarantine.readings group by 1, 2 order by n desc'
   weir tail readings
+
+Its machines wear out. Pipelines judge each of them every minute, and their mail and push alerts are shown here:
+
+  weir pipelines
+  weir sql 'select machine, minute, cycle_seconds, dust, verdict from maintenance order by minute desc limit 9'
 
 The oven runs hotter than its contract allows. Raise `maximum` to 300 in {project}/contracts/readings.odcs.yaml, then:
 

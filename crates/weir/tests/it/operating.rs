@@ -12,7 +12,7 @@ fn the_demo_runs_anywhere_and_its_advice_works() {
     let mut project = Project::new();
     project.start_with(&["demo"]);
     eventually("the welcome", || project.read("server.log").contains("weir replay readings").then_some(()));
-    assert_eq!(project.sql("select count(distinct device_id) from readings"), json!([[10]]));
+    assert_eq!(project.sql("select count(distinct device_id) from readings"), json!([[13]]));
     let rules = project.sql("select distinct _rule from quarantine.readings order by 1");
     assert_eq!(rules, json!([["foreignKey"], ["invalidValues"], ["maximum"], ["minimum"], ["required"], ["type"]]));
 
@@ -24,6 +24,21 @@ fn the_demo_runs_anywhere_and_its_advice_works() {
     assert!(project.run(&["replay", "readings", "--format", "json"]).json()["released"].as_u64().unwrap() > 0);
     assert_eq!(project.count("quarantine.readings where _rule = 'maximum'"), 0);
     project.stop();
+}
+
+#[test]
+fn the_demo_finds_worn_machines() {
+    let mut project = Project::new();
+    project.start_with(&["demo"]);
+    eventually("an hour of verdicts", || (project.count("maintenance") >= 3 * 58).then_some(()));
+    let verdicts =
+        project.sql("select distinct machine, verdict from maintenance where verdict <> 'watch' order by 1, 2");
+    let (mixer, press) = ("mixer-1", "press-1");
+    assert_eq!(
+        verdicts,
+        json!([[mixer, "ok"], [mixer, "service"], ["oven-1", "ok"], [press, "ok"], [press, "service"]])
+    );
+    project.run(&["test", ".weir-demo/project"]).expect(0).says("needs service");
 }
 
 #[test]

@@ -1,0 +1,25 @@
+apiVersion: v3.1.0
+kind: DataContract
+id: plant-production
+name: Plant production
+version: 1.0.0
+status: active
+description:
+  purpose: The machines that make parts, and when each part goes in and comes out.
+schema:
+  - name: machines
+    customProperties:
+      - {property: weir, value: {mode: upsert, stage: curated}}
+    properties:
+      - {name: machine, logicalType: string, primaryKey: true}
+      - {name: cycle_seconds, logicalType: number, required: true, description: The time for a part when all is well.}
+  - name: part_inputs
+    customProperties: &events
+      - {property: weir, value: {time: at, series: [machine], stage: raw}}
+    properties: &event
+      - {name: machine, logicalType: string, primaryKey: true, primaryKeyPosition: 1}
+      - {name: part, logicalType: integer, primaryKey: true, primaryKeyPosition: 2}
+      - {name: at, logicalType: timestamp, required: true}
+  - name: part_outputs
+    customProperties: *events
+    properties: *event
