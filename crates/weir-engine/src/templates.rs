@@ -40,7 +40,7 @@ impl Declared {
         let Some(usage) = Usage::parse(text)? else { return Ok(vec![Spec::parse(text)?]) };
         let template = library.get(&usage.template)?;
         template.check_connectors(&usage, |name| {
-            let connector = self.0.values().find(|it| it.kind == "Connector" && it.name == name)?;
+            let connector = self.of_kind(Kind::Connector).find(|it| it.name == name)?;
             yaml::parse(&connector.text).ok()?.get_text("type").map(str::to_owned)
         })?;
         template.expand(&usage)

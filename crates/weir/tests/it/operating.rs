@@ -27,12 +27,17 @@ fn the_demo_runs_anywhere_and_its_advice_works() {
 }
 
 #[test]
-fn the_demo_finds_worn_machines() {
+fn the_demo_finds_worn_machines_and_shows_its_alerts() {
     let mut project = Project::new();
     project.start_with(&["demo"]);
+    for channel in ["mail", "push"] {
+        let is_alert = |line: &str| line.starts_with(channel) && line.contains("-1 needs service");
+        eventually(channel, || project.read("server.log").lines().any(is_alert).then_some(()));
+    }
+    assert!(!files_under(&project.path(".weir-demo/inbox"), ".eml").is_empty());
     eventually("an hour of verdicts", || (project.count("maintenance") >= 3 * 58).then_some(()));
-    let verdicts =
-        project.sql("select distinct machine, verdict from maintenance where verdict <> 'watch' order by 1, 2");
+    let verdicts = project
+        .sql("select distinct machine, verdict from maintenance where verdict in ('ok', 'service') order by 1, 2");
     let (mixer, press) = ("mixer-1", "press-1");
     assert_eq!(
         verdicts,

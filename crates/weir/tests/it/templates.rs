@@ -186,3 +186,38 @@ fn a_template_is_found_and_its_example_is_put_right_by_the_errors() {
     project.write("rollup.yaml", file);
     project.run(&["apply", "."]).expect(0).says("pipeline my_rollup: created");
 }
+
+fn connector(name: &str, kind: &str, settings: &str) -> String {
+    format!("kind: Connector\nname: {name}\ntype: {kind}\nsettings: {{{settings}}}\n")
+}
+
+#[test]
+fn records_are_decorated_by_a_service() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("url: 'http://{}/{{key}}'", listener.local_addr().unwrap());
+    let only_a = axum::routing::get(|| async { axum::Json(json!({"address": {"city": "Ulm"}})) });
+    runtime.spawn(axum::serve(listener, axum::Router::new().route("/a", only_a)).into_future());
+
+    let parameters = "input: readings, key: device, connector: register, fields: {city: /address/city}";
+    let more = [connector("register", "http", &url), using("decorate_from_http", "located", parameters)];
+    converges(&files(&more), &measured(), |project| {
+        let counted = "(select device, city, count(*) as n from located group by 1, 2)";
+        assert_rows(project, counted, "device city n", json!([["a", "Ulm", 7], ["b", null, 3]]));
+        assert_rows(project, "located_answers", "device _status", json!([["a", "found"], ["b", "missing"]]));
+    });
+}
+
+#[test]
+fn a_stream_is_exported_to_the_right_kind_of_connector() {
+    let export = |template| using(template, "copied", "input: readings, connector: lake");
+    let more = [connector("lake", "parquet", "folder: lake, every: 100ms"), export("export_parquet")];
+    converges(&files(&more), &measured(), |project| {
+        eventually("the files", || {
+            let exported = project.run(&["profile", "lake/copied/*.parquet", "--format", "json"]);
+            (exported.status == 0 && exported.json()["rows"] == 10).then_some(())
+        });
+        project.write("wrong.yaml", export("export_postgres"));
+        project.run(&["apply", "wrong.yaml"]).expect(1).says("`lake` is of type parquet, not postgres");
+    });
+}
