@@ -8,8 +8,9 @@ parameters:
   by: {type: columns, of: [input], optional: true, description: What tells series apart., example: [device_id]}
   column: {type: column, of: [input], description: The number to compare., example: value}
   width: {type: number, description: The greatest change that is held back., example: 0.5}
+  heartbeat: {type: duration, default: 1h, description: The first record of each such period is passed on in any case.}
 pipelines:
   - name: ${name}
     sql: |
       select * from ${input}
-      qualify deadband(${column}, ${width}) over (${?by}partition by ${by} ${/by}order by ${time})
+      qualify deadband(${column}, ${width}) over (partition by ${?by}${by}, ${/by}date_bin(${heartbeat}, ${time}) order by ${time})

@@ -18,7 +18,7 @@ use super::{Cause, Mark, Prepared};
 use crate::tree::{Delta, FINAL, Selector, Step, Tree, rows};
 
 pub(super) const MOST_STEP_ROWS: usize = 256 << 10;
-const LEAST_STEP_ROWS: usize = 1 << 10;
+const LEAST_STEP_ROWS: usize = 512;
 /// Revisions within this time are written as one.
 const COALESCE: Duration = Duration::from_secs(1);
 /// At a rate that gives steps this large, waiting would only let the input leave memory.

@@ -82,8 +82,7 @@ impl Builder<'_> {
         for expr in calls {
             let call = call_of(expr)?;
             let (back, ahead) = if time.is_some() { reach(call) } else { (Reach::ALL, Reach::ALL) };
-            // A deadband has no form with a bound that could be advised.
-            let may_read_all = !input.traits.grows || is_within_period || call.fun.name() == weir_sql::time::DEADBAND;
+            let may_read_all = !input.traits.grows || is_within_period;
             if (back.is_unbounded() || ahead.is_unbounded()) && !may_read_all {
                 return Err(refusal(format_args!(
                     "{} reads its partition's whole history; order it by time and bound its frame, or partition it by a \
