@@ -91,6 +91,8 @@ impl Project {
     #[track_caller]
     pub fn assert_converged(&self, when: &str) {
         self.settle();
+        // A lookup's lag is that at its last step, so it may be waiting for an answer.
+        let has_lookup = self.pipelines().iter().any(|it| it["sql"].is_null());
         for info in self.pipelines().iter().filter(|it| it["sql"].is_string() && it["runs"] == "continuous") {
             let (sql, output) = (info["sql"].as_str().unwrap(), info["output"].as_str().unwrap());
             // A pipeline that reads a window's `_final` goes on changing for as long as windows become final.
@@ -104,7 +106,7 @@ impl Project {
                     format!("{} rows for {}\nmissing {missing:#?}\nextra {extra:#?}", stored.len(), expected.len())
                 })
             };
-            if sql.contains("_final") {
+            if has_lookup || sql.contains("_final") {
                 eventually(&format!("{output} {when}"), || differences().is_none().then_some(()));
             } else if let Some(differences) = differences() {
                 panic!("{output} {when}: {differences}\n{sql}");
