@@ -32,6 +32,7 @@ pub struct EngineOptions {
     /// If not, they run only when asked to, and nothing is sent out.
     pub runs_pipelines: bool,
     pub grants: weir_sink::Grants,
+    pub ngsi: weir_ngsi::Options,
 }
 
 impl EngineOptions {
@@ -43,6 +44,7 @@ impl EngineOptions {
             query_timeout: Duration::from_secs(600),
             runs_pipelines: false,
             grants: Default::default(),
+            ngsi: Default::default(),
         }
     }
 }
@@ -125,6 +127,7 @@ impl Engine {
             folder,
         });
         for session in engine.session_as(Role::Admin, "operator", None)?.in_each_tenant() {
+            session.resume_entities().await?;
             session.resume_pipelines().await?;
         }
         Ok(engine)
@@ -153,6 +156,7 @@ impl Engine {
         for tenant in { self.tenants.read().clone() }.values() {
             tenant.pipelines.stop(|_, _| true).await;
             tenant.outbound.stop().await;
+            tenant.entities.close().await;
         }
         self.stop.cancel();
         if let Some(upkeep) = { self.upkeep.lock().take() } {

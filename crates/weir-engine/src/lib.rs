@@ -6,6 +6,7 @@ mod backup;
 mod declared;
 mod describe;
 mod engine;
+mod entities;
 mod outbound;
 mod pipelines;
 mod query;

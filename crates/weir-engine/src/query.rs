@@ -18,7 +18,7 @@ use weir_sql::{TableName, TableProvider, Tables, sql_error};
 use weir_stream::{Snapshot, View};
 
 use crate::describe::SYSTEM_TABLES;
-use crate::{Role, Session};
+use crate::{Role, Session, entities};
 
 /// An answer shorter than this comes whole, or as an error. A longer one can only be cut short.
 const PIECE_BYTES: usize = 1 << 20;
@@ -104,11 +104,16 @@ impl Tables for TenantTables<'_> {
     fn names(&self) -> Vec<TableName> {
         let streams = self.session.tenant.streams();
         let views = View::ALL.iter().flat_map(|view| streams.iter().map(|(name, _)| (view.schema(), name.as_str())));
-        let system = SYSTEM_TABLES.into_iter().chain(crate::system_streams::names()).map(|name| (Some("system"), name));
-        views.chain(system).map(|(schema, name)| TableName { schema, name: name.to_owned() }).collect()
+        let system_streams = crate::system_streams::names().filter(|name| *name != entities::DOCUMENTS);
+        let system = SYSTEM_TABLES.into_iter().chain(system_streams).map(|name| (Some("system"), name));
+        let tables = views.chain(system).map(|(schema, name)| TableName { schema, name: name.to_owned() });
+        tables.chain(self.session.entity_tables()).collect()
     }
 
     async fn open(&self, table: &TableName) -> Result<Arc<dyn TableProvider>> {
+        if table.schema.is_some_and(|schema| entities::SCHEMAS.contains(&schema)) {
+            return self.session.entity_table(table).await;
+        }
         let Some(view) = View::ALL.into_iter().find(|view| view.schema() == table.schema) else {
             return self.session.system_table(&table.name).await;
         };

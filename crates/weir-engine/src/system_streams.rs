@@ -12,8 +12,13 @@ use crate::{Resource, Session, apply, engine};
 
 pub(crate) const SYSTEM: &str = "system.";
 
-const CONTRACTS: &[&str] =
-    &[include_str!("pipelines/runs.odcs.yaml"), weir_sink::ALERTS_CONTRACT, weir_sink::DELIVERIES_CONTRACT];
+const CONTRACTS: &[&str] = &[
+    include_str!("pipelines/runs.odcs.yaml"),
+    weir_sink::ALERTS_CONTRACT,
+    weir_sink::DELIVERIES_CONTRACT,
+    crate::entities::CHANGES_CONTRACT,
+    crate::entities::DOCUMENTS_CONTRACT,
+];
 
 static COMPILED: LazyLock<Vec<Compiled>> = LazyLock::new(|| {
     let resource =

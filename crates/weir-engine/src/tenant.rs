@@ -9,6 +9,7 @@ use weir_store::catalog::TenantRecord;
 use weir_stream::Stream;
 
 use crate::declared::Declared;
+use crate::entities::Entities;
 use crate::outbound::Outbound;
 use crate::pipelines::Pipelines;
 use crate::system_streams::SYSTEM;
@@ -21,6 +22,7 @@ pub(crate) struct Tenant {
     pub declared: RwLock<Declared>,
     pub pipelines: Pipelines,
     pub outbound: Outbound,
+    pub entities: Entities,
     /// Changes to what is declared go one at a time.
     pub declaring: tokio::sync::Mutex<()>,
 }
@@ -35,6 +37,7 @@ impl Tenant {
             declared: RwLock::default(),
             pipelines: Pipelines::default(),
             outbound: Outbound::default(),
+            entities: Entities::default(),
             declaring: Default::default(),
         }
     }

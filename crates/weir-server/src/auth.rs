@@ -20,14 +20,19 @@ impl FromRequestParts<Arc<Server>> for Caller {
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Answer<Self> {
         let tenant = header_text(&parts.headers, "weir-tenant")?;
         let credentials = header_text(&parts.headers, header::AUTHORIZATION.as_str())?;
-        let bearer =
-            credentials.and_then(|it| it.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        Ok(Self(match (bearer, server.anonymous.filter(|_| credentials.is_none())) {
-            (Some((_, token)), _) => server.engine.authenticate(token.trim(), tenant)?,
-            (None, Some(role)) => server.engine.session_as(role, "anonymous", tenant)?,
-            (None, None) => Err(Error::new(ErrorKind::Unauthenticated, "the request has no token")
-                .hint("send `Authorization: Bearer TOKEN`; `weir token create` makes one"))?,
-        }))
+        Ok(Self(session(server, credentials, tenant)?))
+    }
+}
+
+/// `credentials` are as `Authorization` has them.
+pub(crate) fn session(server: &Server, credentials: Option<&str>, tenant: Option<&str>) -> Result<Session> {
+    let bearer =
+        credentials.and_then(|it| it.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    match (bearer, server.anonymous.filter(|_| credentials.is_none())) {
+        (Some((_, token)), _) => server.engine.authenticate(token.trim(), tenant),
+        (None, Some(role)) => server.engine.session_as(role, "anonymous", tenant),
+        (None, None) => Err(Error::new(ErrorKind::Unauthenticated, "the request has no token")
+            .hint("send `Authorization: Bearer TOKEN`; `weir token create` makes one")),
     }
 }
 

@@ -7,6 +7,7 @@ mod connections;
 mod connectors;
 mod contracts;
 mod metrics;
+mod ngsi;
 mod pipelines;
 mod problem;
 mod push;

@@ -58,6 +58,7 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
         .routes(routes!(admin::backup))
         .split_for_parts();
     router
+        .merge(crate::ngsi::router())
         .fallback(not_found)
         .method_not_allowed_fallback(wrong_method)
         .layer(Extension(Arc::new(document)))

@@ -41,6 +41,10 @@ impl Http {
         Self { permit: vault.permit.clone(), may_quote_answers: !vault.has_secrets(), clients: Mutex::default() }
     }
 
+    pub fn within(permit: Permit) -> Self {
+        Self { permit, may_quote_answers: false, clients: Mutex::default() }
+    }
+
     pub fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder> {
         // An IP address in a URL never reaches the resolver.
         let (uses_tls, port) = (url.scheme() == "https", granted_port(url, &self.permit)?);

@@ -5,6 +5,7 @@
 //! Each reaches the network, files and secrets only through a [`Permit`].
 
 mod alert;
+mod call;
 mod connector;
 mod delivery;
 mod follower;
@@ -16,6 +17,7 @@ mod records;
 mod spec;
 
 pub use alert::{ALERTS_CONTRACT, Watch, Watcher, check_alert};
+pub use call::Calls;
 pub use connector::{Connector, Use};
 pub use delivery::{Courier, DELIVERIES_CONTRACT, Route, Tally};
 pub use grants::{AddressRule, ForTenant, Grants, Permit, SecretSource};

@@ -10,6 +10,7 @@ pub mod doctor;
 pub mod exchange;
 pub mod infer;
 pub mod lint;
+mod ngsi_options;
 pub mod pipelines;
 pub mod profile;
 pub mod push;

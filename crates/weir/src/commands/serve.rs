@@ -71,6 +71,8 @@ pub struct ServerOptions {
     /// Let editors' connectors write in this folder
     #[arg(long, value_name = "DIR")]
     grant_folder: Vec<ForTenant<PathBuf>>,
+    #[command(flatten)]
+    ngsi: super::ngsi_options::NgsiOptions,
     /// WEIR_LOG sets the level, such as `debug`
     #[arg(long, env = "WEIR_LOG_FORMAT", value_enum, default_value = "text")]
     log_format: TextOrJson,
@@ -110,6 +112,7 @@ impl ServerOptions {
             query_timeout: self.query_timeout,
             runs_pipelines: true,
             grants: Grants::new(&self.grant_secret, &self.grant_folder, &self.grant_address, folder_of(project))?,
+            ngsi: self.ngsi.read()?,
         };
         let engine = Engine::open(data, options).await?;
         let token = discovery::admin_token(engine.folder())?;

@@ -13,6 +13,7 @@ mod corrections;
 mod deliveries;
 mod doctor;
 mod durability;
+mod entities;
 mod grants;
 mod imported;
 mod inferring;

@@ -1,0 +1,157 @@
+//! The model that both APIs share. Its JSON is how changes are stored, and is neither API's form.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Datum, Name, Time};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Kind {
+    #[default]
+    Property,
+    Relationship,
+    GeoProperty,
+    LanguageProperty,
+    VocabProperty,
+    JsonProperty,
+    ListProperty,
+    ListRelationship,
+}
+
+impl Kind {
+    pub fn is_link(self) -> bool {
+        matches!(self, Self::Relationship | Self::ListRelationship)
+    }
+}
+
+/// What a change does with an attribute.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fate {
+    #[default]
+    Set,
+    /// It goes to history alone, because the entity has a later observation.
+    Late,
+    Deleted,
+}
+
+/// One instance of an attribute. An entity has at most one for each name and dataset.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attribute {
+    pub name: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: Kind,
+    /// The value, object, language map and so on, by its kind.
+    pub value: Datum,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit_code: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dataset_id: Option<Name>,
+    /// Its `type` in NGSIv2, if it was written there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<Name>,
+    /// Sub-attributes, which NGSIv2 calls metadata.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub members: Box<[Attribute]>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fate: Fate,
+    /// The store sets both times. They are 0 in a change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub created_at: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub modified_at: i64,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Attribute {
+    pub fn new(name: Name, kind: Kind, value: Datum) -> Self {
+        let (observed_at, unit_code, dataset_id, label, members, fate) = Default::default();
+        Self {
+            name,
+            kind,
+            value,
+            observed_at,
+            unit_code,
+            dataset_id,
+            label,
+            members,
+            fate,
+            created_at: 0,
+            modified_at: 0,
+        }
+    }
+
+    /// What deletes this instance.
+    pub fn tombstone(&self) -> Self {
+        let bare = Self::new(self.name.clone(), self.kind, Datum::Null);
+        Self { dataset_id: self.dataset_id.clone(), fate: Fate::Deleted, ..bare }
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.fate == Fate::Deleted
+    }
+
+    pub fn has_place_of(&self, other: &Self) -> bool {
+        self.name == other.name && self.dataset_id == other.dataset_id
+    }
+
+    /// Whether the two differ in nothing but when they were written.
+    pub fn says_the_same(&self, other: &Self) -> bool {
+        *self == Self { created_at: self.created_at, modified_at: self.modified_at, ..other.clone() }
+    }
+
+    pub fn member(&self, name: &str) -> Option<&Self> {
+        self.members.iter().find(|member| &*member.name == name)
+    }
+
+    /// The ids that a relationship points to.
+    pub fn targets(&self) -> Vec<Arc<str>> {
+        let id = |element: Datum| match element {
+            Datum::Text(id) => Some(id),
+            other => other.to_json().get("object")?.as_str().map(Arc::from),
+        };
+        if self.kind.is_link() { self.value.elements().into_iter().filter_map(id).collect() } else { Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entity {
+    /// Rises in the order of creation. It tells apart NGSIv2 entities that share an id.
+    pub serial: u64,
+    pub id: Arc<str>,
+    /// At least one.
+    pub types: Arc<[Name]>,
+    /// NGSIv2's service path is the first, and none is `/`.
+    pub scopes: Arc<[Name]>,
+    pub attributes: Vec<Attribute>,
+    pub created_at: i64,
+    pub modified_at: i64,
+}
+
+impl Entity {
+    pub fn instances<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Attribute> {
+        self.attributes.iter().filter(move |attribute| &*attribute.name == name)
+    }
+
+    /// The instance with no dataset, or else the first.
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().filter(|it| &*it.name == name).min_by_key(|it| it.dataset_id.is_some())
+    }
+
+    pub fn in_place_of(&self, attribute: &Attribute) -> Option<&Attribute> {
+        self.attributes.iter().find(|own| own.has_place_of(attribute))
+    }
+
+    pub fn without_attributes(&self) -> Self {
+        let (id, types, scopes) = (self.id.clone(), self.types.clone(), self.scopes.clone());
+        Self { id, types, scopes, attributes: Vec::new(), ..*self }
+    }
+}

@@ -1,0 +1,134 @@
+//! `system.entity_changes`, as the store's journal. It has one partition, so a cursor in it is one offset.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt};
+use weir_context::{Journal, Record, Records};
+use weir_core::{Context, Error, Result, clock};
+use weir_format::timestamp_type;
+use weir_sql::{quote_text, sql_error};
+use weir_stream::{Cursor, Snapshot, Write};
+
+use super::CHANGES;
+use crate::Session;
+
+const READING: &str = "reading changes to entities";
+
+pub(super) struct Changes(pub Session);
+
+pub(super) async fn write_all(session: &Session, stream: &str, write: Write) -> Result<()> {
+    match session.system_stream(stream).await?.write(write, "weir", &[]).await? {
+        receipt if receipt.quarantined == 0 => Ok(()),
+        receipt => Err(Error::internal(format!("a system stream refused a record: {:?}", receipt.rejections))),
+    }
+}
+
+#[async_trait]
+impl Journal for Changes {
+    async fn append(&self, records: &[Record]) -> Result<()> {
+        write_all(&self.0, CHANGES, Write { rows: vec![batch_of(records)?], ..Write::default() }).await
+    }
+
+    fn end(&self) -> u64 {
+        self.0.made_stream(CHANGES).map_or(0, |stream| stream.snapshot().end().highest())
+    }
+
+    async fn read(&self, from: u64, subscriber: Option<&str>) -> Result<(Records, u64)> {
+        let (cursor, subscriber): (Cursor, _) = (from.to_string().parse()?, subscriber.map(str::to_owned));
+        // Waiting, which here takes no time, makes the stream keep its newest rows in memory for a follower.
+        let snapshot = match self.0.made_stream(CHANGES).filter(|_| from < self.end()) {
+            Some(stream) if subscriber.is_some() => stream.wait_past(&cursor).await?,
+            stream => stream.map(|stream| stream.snapshot()),
+        };
+        let Some(snapshot) = snapshot else { return Ok((futures::stream::empty().boxed(), from)) };
+        let records = snapshot.changes(&cursor).map(move |rows| records_of(&rows?.0, subscriber.as_deref()));
+        Ok((records.boxed(), snapshot.end().highest()))
+    }
+
+    async fn history(&self, ids: &[Arc<str>], observed: Option<Range<i64>>) -> Result<Vec<Record>> {
+        let Some(stream) = self.0.made_stream(CHANGES) else { return Ok(Vec::new()) };
+        let mut condition = format!("id in ({})", ids.iter().map(|id| quote_text(id)).collect::<Vec<_>>().join(", "));
+        if let Some(Range { start, end }) = observed {
+            let bounds = [("observed_to >=", start), ("observed_from <", end)].into_iter();
+            let bounds = bounds.filter(|(_, bound)| ![i64::MIN, i64::MAX].contains(bound));
+            let bounds = bounds.map(|(test, bound)| format!("{test} {}", quote_text(&clock::to_rfc3339(bound))));
+            condition += &format!(" and (op in ('amend', 'erase') or {})", bounds.collect::<Vec<_>>().join(" and "));
+        }
+        let (session, snapshot) = (self.0.clone(), stream.snapshot());
+        self.0.engine.runner.run(async move { selected(&session, &snapshot, &condition).await }).await
+    }
+}
+
+pub(super) async fn selected(session: &Session, snapshot: &Snapshot, condition: &str) -> Result<Vec<Record>> {
+    let (mut rows, mut records) = (snapshot.current(&session.engine.sql, condition).await?, Vec::new());
+    while let Some(batch) = rows.try_next().await.map_err(sql_error)? {
+        records.extend(records_of(&batch, None)?);
+    }
+    Ok(records)
+}
+
+fn batch_of(records: &[Record]) -> Result<RecordBatch> {
+    let text = |of: fn(&Record) -> Option<&str>| Arc::new(records.iter().map(of).collect::<StringArray>()) as ArrayRef;
+    let number = |of: fn(&Record) -> Option<i64>| Arc::new(records.iter().map(of).collect::<Int64Array>()) as ArrayRef;
+    let time = |of| cast(&number(of), &timestamp_type()).context("encoding a time");
+    let columns = [
+        ("id", text(|it| Some(&it.id))),
+        ("serial", number(|it| Some(it.serial as i64))),
+        ("types", text(|it| Some(&it.types))),
+        ("scopes", text(|it| Some(it.scopes.as_str()).filter(|scopes| !scopes.is_empty()))),
+        ("op", text(|it| Some(&it.op))),
+        ("at", time(|it| Some(it.at))?),
+        ("observed_from", time(|it| Some(it.observed?.0))?),
+        ("observed_to", time(|it| Some(it.observed?.1))?),
+        ("attributes", text(|it| Some(&it.attributes))),
+        ("instance", text(|it| it.instance.as_deref())),
+        ("producer", text(|it| Some(&it.producer))),
+        ("subscribers", text(|it| it.subscribers.as_deref())),
+        ("before", text(|it| it.before.as_deref())),
+    ];
+    RecordBatch::try_from_iter(columns).context("encoding changes to entities")
+}
+
+fn column(batch: &RecordBatch, name: &str, as_type: &DataType) -> Result<ArrayRef> {
+    cast(batch.column(batch.schema_ref().index_of(name).context(READING)?), as_type).context(READING)
+}
+
+pub(super) fn texts(batch: &RecordBatch, name: &str) -> Result<StringArray> {
+    Ok(column(batch, name, &DataType::Utf8)?.as_string().clone())
+}
+
+/// With what a change is made from. Only a subscriber's have `before`.
+fn records_of(batch: &RecordBatch, subscriber: Option<&str>) -> Result<Vec<Record>> {
+    let mut batch = batch.clone();
+    if let Some(subscriber) = subscriber {
+        let is_named = |names: Option<&str>| Some(names.is_some_and(|it| it.split(' ').any(|name| name == subscriber)));
+        let named = texts(&batch, "subscribers")?.iter().map(is_named).collect();
+        batch = arrow::compute::filter_record_batch(&batch, &named).context(READING)?;
+    }
+    let numbers = |name| Ok::<Int64Array, Error>(column(&batch, name, &DataType::Int64)?.as_primitive().clone());
+    let (offset, serial, at, text) =
+        (numbers("_offset")?, numbers("serial")?, numbers("at")?, |name| texts(&batch, name));
+    let (id, types, scopes, op) = (text("id")?, text("types")?, text("scopes")?, text("op")?);
+    let (attributes, instance, before) =
+        (text("attributes")?, text("instance")?, subscriber.map(|_| text("before")).transpose()?);
+    let given = |column: &StringArray, row| column.is_valid(row).then(|| column.value(row).to_owned());
+    let record = |row| Record {
+        offset: offset.value(row) as u64,
+        serial: serial.value(row) as u64,
+        id: id.value(row).into(),
+        types: types.value(row).to_owned(),
+        scopes: given(&scopes, row).unwrap_or_default(),
+        op: op.value(row).to_owned(),
+        at: at.value(row),
+        attributes: attributes.value(row).to_owned(),
+        instance: given(&instance, row).map(Arc::from),
+        before: before.as_ref().and_then(|before| given(before, row)),
+        ..Record::default()
+    };
+    Ok((0..batch.num_rows()).map(record).collect())
+}

@@ -1,0 +1,91 @@
+//! A tenant's entities: its context broker, kept in two system streams.
+
+mod host;
+mod journal;
+mod tables;
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use weir_context::Store;
+use weir_core::Result;
+use weir_ngsi::{Broker, Caller, Need};
+
+pub(crate) use self::tables::SCHEMAS;
+use crate::{Role, Session};
+
+pub(crate) const CHANGES_CONTRACT: &str = include_str!("changes.odcs.yaml");
+pub(crate) const DOCUMENTS_CONTRACT: &str = include_str!("documents.odcs.yaml");
+const CHANGES: &str = "entity_changes";
+/// Not a table in SQL, since subscriptions hold their receivers' credentials.
+pub(crate) const DOCUMENTS: &str = "ngsi_documents";
+const CHECKPOINTS_FOLDER: &str = "entities";
+
+#[derive(Default)]
+pub(crate) struct Entities {
+    broker: RwLock<Option<Arc<Broker>>>,
+    opening: tokio::sync::Mutex<()>,
+}
+
+impl Entities {
+    pub async fn close(&self) {
+        let broker = self.broker.write().take();
+        if let Some(broker) = broker {
+            broker.close().await;
+        }
+    }
+}
+
+impl Session {
+    /// Each request to it is checked against the role of its caller.
+    pub async fn broker(&self) -> Result<Arc<Broker>> {
+        let entities = &self.tenant.entities;
+        let open = || entities.broker.read().clone();
+        if let Some(broker) = open() {
+            return Ok(broker);
+        }
+        let _alone = entities.opening.lock().await;
+        if let Some(broker) = open() {
+            return Ok(broker);
+        }
+        let checkpoint = self.engine.folder().join(format!("{CHECKPOINTS_FOLDER}/{}.jsonl", self.tenant.id));
+        let (journal, host) = (Arc::new(journal::Changes(self.clone())), Arc::new(host::TenantHost::new(self)));
+        let broker = Broker::open(journal, host, checkpoint, self.engine.options.ngsi.clone()).await?;
+        Ok(entities.broker.write().insert(broker.into()).clone())
+    }
+
+    /// For the engine's own use: it checks no role.
+    pub(crate) async fn entities(&self) -> Result<Arc<Store>> {
+        Ok(self.broker().await?.store.clone())
+    }
+
+    /// At start, so that notifications go on, and no request waits for the entities to be read.
+    pub(crate) async fn resume_entities(&self) -> Result<()> {
+        match [CHANGES, DOCUMENTS].into_iter().any(|name| self.made_stream(name).is_some()) {
+            true => self.entities().await.map(drop),
+            false => Ok(()),
+        }
+    }
+
+    fn made_stream(&self, name: &str) -> Option<Arc<weir_stream::Stream>> {
+        self.tenant.system_stream(&format!("{}{name}", crate::system_streams::SYSTEM))
+    }
+}
+
+impl Caller for Session {
+    fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    fn may(&self, need: Need) -> Result<()> {
+        self.require(match need {
+            Need::Read => Role::Viewer,
+            Need::Write => Role::Producer,
+            Need::Manage => Role::Editor,
+        })
+    }
+
+    fn is_trusted(&self) -> bool {
+        self.role == Role::Admin
+    }
+}

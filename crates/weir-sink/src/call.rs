@@ -1,0 +1,31 @@
+//! Single HTTP requests for other parts of Weir, within a permit.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use url::Url;
+use weir_core::{Context, Result, limits};
+
+use crate::Permit;
+use crate::http::{Http, body, unreachable};
+
+pub struct Calls(Http);
+
+impl Calls {
+    pub fn within(permit: Permit) -> Self {
+        Self(Http::within(permit))
+    }
+
+    /// The answer, whatever its status.
+    pub async fn make(&self, request: Request<Bytes>, timeout: Duration) -> Result<Response<Bytes>> {
+        let (head, content) = request.into_parts();
+        let url = Url::parse(&head.uri.to_string()).or_invalid("url")?;
+        let request = self.0.request(head.method, &url)?.headers(head.headers).timeout(timeout).body(content);
+        let response = request.send().await.map_err(unreachable)?;
+        let mut answer = Response::new(());
+        (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
+        let content = body(response, limits::DOCUMENT_BYTES).await?;
+        Ok(answer.map(|()| content.into()))
+    }
+}
