@@ -1,5 +1,6 @@
 //! The model that both APIs share. Its JSON is how changes are stored, and is neither API's form.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -55,8 +56,8 @@ pub struct Attribute {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<Name>,
     /// Sub-attributes, which NGSIv2 calls metadata.
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    pub members: Box<[Attribute]>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub members: Members,
     #[serde(default, skip_serializing_if = "is_default")]
     pub fate: Fate,
     /// The store sets both times. They are 0 in a change.
@@ -64,6 +65,28 @@ pub struct Attribute {
     pub created_at: i64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub modified_at: i64,
+}
+
+// A million entities have several million of these.
+const _: () = assert!(size_of::<Attribute>() <= 96);
+
+/// A list of sub-attributes that takes one word where there are none, as on most attributes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Members(Option<Arc<Vec<Attribute>>>);
+
+impl Deref for Members {
+    type Target = [Attribute];
+
+    fn deref(&self) -> &[Attribute] {
+        self.0.as_ref().map_or(&[], |members| members)
+    }
+}
+
+impl FromIterator<Attribute> for Members {
+    fn from_iter<I: IntoIterator<Item = Attribute>>(members: I) -> Self {
+        let members: Box<[_]> = members.into_iter().collect();
+        Self((!members.is_empty()).then(|| Arc::new(members.into_vec())))
+    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

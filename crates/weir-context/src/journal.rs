@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use weir_core::{Context, Error, ErrorKind, Result};
 
+use crate::name::shared_list;
 use crate::{Change, Name, Op};
 
 /// A change as one row. Lists of names have spaces between them.
@@ -62,7 +63,7 @@ impl Record {
             op: change.op.name().to_owned(),
             at: change.at,
             observed: times().min().zip(times().max()),
-            attributes: serde_json::to_string(&change.attributes).context("encoding a change")?,
+            attributes: readable(serde_json::to_string(&change.attributes).context("encoding a change")?)?,
             instance: change.instance.clone(),
             producer,
             offset: 0,
@@ -72,7 +73,7 @@ impl Record {
     }
 
     pub fn change(&self) -> Result<Change> {
-        let names = |list: &str| list.split(' ').filter(|name| !name.is_empty()).map(Name::from).collect();
+        let names = |list: &str| shared_list(list.split(' ').filter(|name| !name.is_empty()).map(Name::from).collect());
         let unknown = || Error::new(ErrorKind::Damaged, format!("`{}` is not a change to an entity", self.op));
         Ok(Change {
             op: Op::named(&self.op).ok_or_else(unknown)?,
@@ -85,4 +86,14 @@ impl Record {
             instance: self.instance.clone(),
         })
     }
+}
+
+/// A change that could not be read back would stop every later start. The parser has a limit of 128 levels, some of
+/// which go to the entity around the attributes, and a key that it reserves.
+fn readable(attributes: String) -> Result<String> {
+    if attributes.matches(['[', '{']).nth(100).is_some() || attributes.contains("$serde_json") {
+        serde_json::from_str::<serde_json::Value>(&format!("[[{attributes}]]"))
+            .or_invalid("a value cannot be stored")?;
+    }
+    Ok(attributes)
 }

@@ -15,13 +15,15 @@ mod projection;
 pub mod query;
 mod store;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod time;
 mod transaction;
 pub mod vocabulary;
 
 pub use change::{Change, Fragment, Op};
 pub use datum::Datum;
-pub use entity::{Attribute, Entity, Fate, Kind};
+pub use entity::{Attribute, Entity, Fate, Kind, Members};
 pub use history::Evolution;
 pub use interest::{Event, Interest, Trigger, Watch};
 pub use journal::{Journal, Record, Records};

@@ -2,6 +2,7 @@ use std::borrow::Borrow;
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fmt;
+use std::hash::Hash;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -10,9 +11,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 const MOST_SHARED: usize = 8192;
 
 /// The name of a type or an attribute, as the core `@context` alone would write it: a short term, or else an IRI.
-/// Equal names share their text, since a million entities have a few dozen between them.
+/// Equal names share their text behind one thin pointer, since a million entities have a few dozen between them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Name(Arc<str>);
+pub struct Name(Arc<Box<str>>);
 
 impl Name {
     /// What follows the last `#` or `/` of an IRI.
@@ -24,16 +25,7 @@ impl Name {
 impl From<&str> for Name {
     fn from(text: &str) -> Self {
         thread_local!(static SHARED: RefCell<HashSet<Name>> = RefCell::default());
-        SHARED.with_borrow_mut(|shared| {
-            shared.get(text).cloned().unwrap_or_else(|| {
-                if shared.len() == MOST_SHARED {
-                    shared.clear();
-                }
-                let name = Self(text.into());
-                shared.insert(name.clone());
-                name
-            })
-        })
+        SHARED.with_borrow_mut(|shared| share(shared, text, || Self(Arc::new(text.into()))))
     }
 }
 
@@ -61,4 +53,25 @@ impl<'de> Deserialize<'de> for Name {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(String::deserialize(deserializer)?.as_str().into())
     }
+}
+
+/// An entity's types or scopes. Equal lists are shared too.
+pub(crate) fn shared_list(names: Vec<Name>) -> Arc<[Name]> {
+    thread_local!(static SHARED: RefCell<HashSet<Arc<[Name]>>> = RefCell::default());
+    SHARED.with_borrow_mut(|shared| share(shared, &names[..], || names.clone().into()))
+}
+
+fn share<T: Borrow<K> + Clone + Eq + Hash, K: Eq + Hash + ?Sized>(
+    shared: &mut HashSet<T>,
+    key: &K,
+    make: impl FnOnce() -> T,
+) -> T {
+    shared.get(key).cloned().unwrap_or_else(|| {
+        if shared.len() == MOST_SHARED {
+            shared.clear();
+        }
+        let made = make();
+        shared.insert(made.clone());
+        made
+    })
 }

@@ -11,25 +11,33 @@ use crate::{Attribute, Change, Datum, Entity, Kind, Name, Op};
 
 /// About a kilometre.
 const CELLS_PER_DEGREE: f64 = 100.0;
-const CELLS_PER_ROW: u64 = 36_001;
+const CELLS_PER_ROW: Key = 36_001;
 /// For geometries other than points, which are candidates wherever a query looks.
-const SHAPES: u64 = 1 << 40;
-/// Keys with this bit are hashes, and those without it are cells.
-const HASHED: u64 = 1 << 63;
+const SHAPES: Key = (1 << 30) - 1;
 
-/// What an index entry is found by. Hashes may collide, so every candidate is checked.
-pub(crate) type Key = u64;
+/// What an index entry is found by: two bits for what it is of, and then a cell or a hash. Hashes collide, so every
+/// candidate is checked.
+pub(crate) type Key = u32;
+
+/// A key and a serial, in twelve bytes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed(4))]
+struct Entry(Key, u64);
+
+fn hashed(sort: Key, hash: u64) -> Key {
+    (sort << 30) | (hash >> 34) as Key
+}
 
 pub(crate) fn id_key(id: &str) -> Key {
-    xxh3_64_with_seed(id.as_bytes(), 1) | HASHED
+    hashed(1, xxh3_64(id.as_bytes()))
 }
 
 pub(crate) fn type_key(name: &str) -> Key {
-    xxh3_64_with_seed(name.as_bytes(), 2) | HASHED
+    hashed(2, xxh3_64(name.as_bytes()))
 }
 
 pub(crate) fn value_key(name: &str, value: &Datum) -> Option<Key> {
-    let hash = |bytes: &[u8]| Some(xxh3_64_with_seed(bytes, xxh3_64(name.as_bytes())) | HASHED);
+    let hash = |bytes: &[u8]| Some(hashed(3, xxh3_64_with_seed(bytes, xxh3_64(name.as_bytes()))));
     match value {
         Datum::Bool(truth) => hash(&[u8::from(*truth)]),
         // Adding zero makes -0 the same as 0.
@@ -39,8 +47,8 @@ pub(crate) fn value_key(name: &str, value: &Datum) -> Option<Key> {
     }
 }
 
-fn cell(x: f64, y: f64) -> (u64, u64) {
-    let step = |degrees: f64, half: f64| ((degrees.clamp(-half, half) + half) * CELLS_PER_DEGREE) as u64;
+fn cell(x: f64, y: f64) -> (Key, Key) {
+    let step = |degrees: f64, half: f64| ((degrees.clamp(-half, half) + half) * CELLS_PER_DEGREE) as Key;
     (step(y, 90.0), step(x, 180.0))
 }
 
@@ -81,8 +89,7 @@ fn keys_of(entity: Option<&Entity>) -> Vec<Key> {
 #[derive(Default)]
 pub(crate) struct Projection {
     pub entities: BTreeMap<u64, Arc<Entity>>,
-    /// Keys and serials.
-    index: BTreeSet<(Key, u64)>,
+    index: BTreeSet<Entry>,
     /// Deleted entities that still have a history, without their attributes.
     pub gone: BTreeMap<Arc<str>, Arc<Entity>>,
     /// How many entities have each type, counting those that are gone.
@@ -100,8 +107,10 @@ impl Projection {
         };
         self.count_types(before.as_deref(), after.as_deref());
         let old = keys_of(before.as_deref());
-        old.iter().filter(|key| new.binary_search(key).is_err()).for_each(|key| _ = self.index.remove(&(*key, serial)));
-        self.index.extend(new.iter().filter(|key| old.binary_search(key).is_err()).map(|key| (*key, serial)));
+        old.iter()
+            .filter(|key| new.binary_search(key).is_err())
+            .for_each(|key| _ = self.index.remove(&Entry(*key, serial)));
+        self.index.extend(new.iter().filter(|key| old.binary_search(key).is_err()).map(|key| Entry(*key, serial)));
         before
     }
 
@@ -146,12 +155,13 @@ impl Projection {
 
     /// In order, from this serial on.
     pub fn serials(&self, key: Key, from: u64) -> impl Iterator<Item = u64> {
-        self.index.range((key, from)..=(key, u64::MAX)).map(|(_, serial)| *serial)
+        self.index.range(Entry(key, from)..=Entry(key, u64::MAX)).map(|entry| entry.1)
     }
 
     /// In no order, and perhaps with repeats.
     pub fn serials_in<'a>(&'a self, keys: &'a [RangeInclusive<Key>]) -> impl Iterator<Item = u64> {
-        let entries = keys.iter().flat_map(|keys| self.index.range((*keys.start(), 0)..=(*keys.end(), u64::MAX)));
-        entries.map(|(_, serial)| *serial)
+        let entries =
+            keys.iter().flat_map(|keys| self.index.range(Entry(*keys.start(), 0)..=Entry(*keys.end(), u64::MAX)));
+        entries.map(|entry| entry.1)
     }
 }

@@ -1,10 +1,12 @@
 use std::fmt;
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A time that a client wrote. It is shown in UTC, with as many decimals as it came with, up to six.
+/// It is packed, so that an attribute's small fields share its last word.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(Rust, packed)]
 pub struct Time {
     pub micros: i64,
     decimals: u8,
@@ -14,7 +16,11 @@ impl Time {
     /// A date and time of ISO 8601. With no zone it is in UTC.
     pub fn parse(text: &str) -> Option<Self> {
         let zoned = DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_str(text, "%FT%T%.f%#z"));
-        let time = zoned.map(|it| it.naive_utc()).or_else(|_| text.parse::<NaiveDateTime>()).ok()?;
+        let time = zoned
+            .map(|it| it.naive_utc())
+            .or_else(|_| text.parse::<NaiveDateTime>())
+            .ok()
+            .filter(|it| (1..=9999).contains(&it.year()))?;
         let decimals = text.split_once('.').map_or(0, |(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
         Some(Self { micros: time.and_utc().timestamp_micros(), decimals: decimals.min(6) as u8 })
     }

@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use weir_core::{Context, Error, ErrorKind, Result, text};
 
+use crate::name::shared_list;
 use crate::store::Queue;
 use crate::{Attribute, Change, Entity, Event, Fate, Fragment, Name, Op, Record, Store, Watch};
 
 const MOST_ATTRIBUTES: usize = 2000;
 const MOST_NAMES: usize = 100;
+/// Of what one transaction holds until it is durable.
+const MOST_BYTES: usize = 128 << 20;
 
 /// Sees each change before it is made, and can refuse it. No other write runs meanwhile, so it must be quick.
 pub trait Guard: Send + Sync {
@@ -34,13 +37,14 @@ pub struct Transaction<'a> {
     at: i64,
     steps: Vec<Step>,
     touched: ById,
+    bytes: usize,
     /// Whether writing what an attribute already says counts as a change, for subscribers that want only changes.
     pub is_forced: bool,
 }
 
 impl<'a> Transaction<'a> {
     pub(crate) fn new(store: &'a Store, queue: &'a mut Queue, producer: &'a Arc<str>, at: i64) -> Self {
-        Self { store, queue, producer, at, steps: Vec::new(), touched: ById::new(), is_forced: false }
+        Self { store, queue, producer, at, steps: Vec::new(), touched: ById::new(), bytes: 0, is_forced: false }
     }
 
     pub(crate) fn finish(self) -> (Vec<Step>, ById) {
@@ -67,8 +71,8 @@ impl<'a> Transaction<'a> {
             op: Op::Create,
             serial: self.queue.last_serial,
             id: id.into(),
-            types: fragment.types.into(),
-            scopes: fragment.scopes.unwrap_or_default().into(),
+            types: shared_list(fragment.types),
+            scopes: shared_list(fragment.scopes.unwrap_or_default()),
             attributes: fragment.attributes.into_iter().filter(|it| !it.is_deleted()).collect(),
             at: self.at,
             instance: None,
@@ -87,8 +91,8 @@ impl<'a> Transaction<'a> {
         let is_dropped = |old: &&Attribute| !attributes.iter().any(|new| new.has_place_of(old));
         let dropped: Vec<_> = entity.attributes.iter().filter(is_dropped).map(Attribute::tombstone).collect();
         attributes.extend(dropped);
-        let types = if types.is_empty() { entity.types.clone() } else { types.into() };
-        let scopes = scopes.map_or_else(|| entity.scopes.clone(), Arc::from);
+        let types = if types.is_empty() { entity.types.clone() } else { shared_list(types) };
+        let scopes = scopes.map_or_else(|| entity.scopes.clone(), shared_list);
         self.make(Change { types, scopes, ..self.change(Op::Update, entity, attributes) }, Some(entity))
     }
 
@@ -150,7 +154,7 @@ impl<'a> Transaction<'a> {
         if !types.is_empty() {
             change.types = entity.types.iter().cloned().chain(types).collect();
         }
-        change.scopes = scopes.map_or(change.scopes, Arc::from);
+        change.scopes = scopes.map_or(change.scopes, shared_list);
         let is_void = change.attributes.is_empty() && change.types == entity.types && change.scopes == entity.scopes;
         if is_void { Ok(()) } else { self.make(change, Some(entity)) }
     }
@@ -174,6 +178,13 @@ impl<'a> Transaction<'a> {
         if !watches.is_empty() {
             record.subscribers = Some(subscribers.join(" "));
             record.before = before.map(serde_json::to_string).transpose().context("encoding an entity")?;
+        }
+        let held = after.as_ref().map_or(0, |after| size_of_val(&after.attributes[..]));
+        self.bytes += held + record.attributes.len() + record.before.as_ref().map_or(0, String::len);
+        if self.bytes > MOST_BYTES {
+            return Err(
+                Error::new(ErrorKind::TooLarge, "the request changes too much at once").hint("send it in parts")
+            );
         }
         let mut entities = self.with_id(&change.id);
         entities.retain(|entity| entity.serial != change.serial);

@@ -118,12 +118,14 @@ impl Session {
     /// Takes all the files, or none.
     pub async fn apply(&self, resources: Vec<Resource>) -> Result<Applied> {
         self.require(Role::Editor)?;
+        self.prepare_for_entities(&resources).await?;
         let session = self.clone();
         to_completion(async move {
             let _alone = session.tenant.declaring.lock().await;
             let declared = session.tenant.declared.read().clone();
             let proposal = session.propose(&resources, declared).await?;
             proposal.refuse_if_faulty()?;
+            session.load_entities(&proposal.declared, &proposal.applied.resources).await?;
             session.carry_out(&proposal, session.declare(&proposal)).await?;
             Ok(proposal.outcome())
         })
@@ -195,6 +197,7 @@ impl Session {
         let others: Vec<_> = resources.iter().filter_map(|it| Some((Kind::of_text(&it.text)?, it))).collect();
         let changes = declared.update(&others, self.role == Role::Admin)?;
         let connector_notices = self.check_connectors(&declared, &changes)?;
+        self.read_entities(&declared, &changes).await?;
         let contracts = resources.iter().filter(|it| Kind::of_text(&it.text).is_none());
         let mut contracts =
             tokio::task::block_in_place(|| contracts.map(Resource::compile).collect::<Result<Vec<_>>>())?;
@@ -223,7 +226,7 @@ impl Session {
         applied
             .unlisted
             .retain(|stream| !planning.pipelines.iter().any(|it| it.spec.writes() && it.spec.stream() == stream));
-        let unlisted = declared.0.keys().filter(|(kind, name)| !is_listed(*kind, name));
+        let unlisted = declared.0.keys().filter(|(kind, name)| *kind != Kind::Entities && !is_listed(*kind, name));
         applied.unlisted_resources =
             unlisted.map(|(kind, name)| format!("{} {name}", kind.name().to_lowercase())).collect();
         (applied.resources, applied.broken) = (changes, planning.refusals);

@@ -16,14 +16,15 @@ pub enum Kind {
     Pipeline,
     Template,
     Connector,
+    Entities,
 }
 
 impl Kind {
-    pub const ALL: [Self; 3] = [Self::Pipeline, Self::Template, Self::Connector];
+    pub const ALL: [Self; 4] = [Self::Pipeline, Self::Template, Self::Connector, Self::Entities];
 
     /// As a file's `kind` spells it.
     pub fn name(self) -> &'static str {
-        ["Pipeline", "Template", "Connector"][self as usize]
+        ["Pipeline", "Template", "Connector", "Entities"][self as usize]
     }
 
     pub fn named(name: &str) -> Option<Self> {

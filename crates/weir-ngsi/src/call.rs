@@ -11,6 +11,7 @@ use weir_context::Transaction;
 use weir_core::{Error, ErrorKind, limits};
 
 use crate::fault::{Answer, Fault, Problem, bad, quoted};
+use crate::page::Page;
 use crate::{Broker, Caller, Need};
 
 pub type Reply = Response<Bytes>;
@@ -207,23 +208,6 @@ pub(crate) fn batch(list: Value) -> Answer<Vec<Value>> {
         }
         Value::Array(items) if !items.is_empty() => Ok(items),
         _ => Err(bad("a batch is a list with something in it")),
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Page {
-    pub offset: usize,
-    pub limit: usize,
-    pub is_counted: bool,
-}
-
-impl Page {
-    /// Its items, and how many there are in all. Unless it is counted, that goes only one past its end.
-    pub fn of<T>(self, mut all: impl Iterator<Item = T>) -> (Vec<T>, usize) {
-        let skipped = all.by_ref().take(self.offset).count();
-        let items: Vec<_> = all.by_ref().take(self.limit).collect();
-        let total = skipped + items.len() + all.take(if self.is_counted { usize::MAX } else { 1 }).count();
-        (items, total)
     }
 }
 

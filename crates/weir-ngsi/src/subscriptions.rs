@@ -113,7 +113,8 @@ impl Subscriptions {
             interest.triggers.clear();
         }
         let progress = self.progresses.lock().entry(document.id.clone()).or_default().clone();
-        let offset = progress.lock().offset.max(document.since);
+        // A backup may have been taken of the progress a moment later than of the journal.
+        let offset = progress.lock().offset.max(document.since).min(self.store.end());
         progress.lock().offset = offset;
         let (watch, document) = (self.store.watch(&document.id, interest), Arc::new(document));
         let (host, store, mut running) = (self.host.clone(), self.store.clone(), self.running.lock());

@@ -22,6 +22,8 @@ pub(crate) struct Http {
     permit: Permit,
     /// A server's complaint may repeat a secret, in an encoding that redaction would miss.
     may_quote_answers: bool,
+    /// For receivers that look for `Link`, and would miss `link`.
+    capitalises_headers: bool,
     /// By whether it uses TLS, and by port, which a resolver is not told.
     clients: Mutex<HashMap<(bool, u16), Client>>,
 }
@@ -38,11 +40,15 @@ impl Resolve for GrantedAddresses {
 impl Http {
     /// Once the vault has given out all of the connector's secrets.
     pub fn new(vault: &Vault) -> Self {
-        Self { permit: vault.permit.clone(), may_quote_answers: !vault.has_secrets(), clients: Mutex::default() }
+        Self {
+            may_quote_answers: !vault.has_secrets(),
+            capitalises_headers: false,
+            ..Self::within(vault.permit.clone())
+        }
     }
 
     pub fn within(permit: Permit) -> Self {
-        Self { permit, may_quote_answers: false, clients: Mutex::default() }
+        Self { permit, may_quote_answers: false, capitalises_headers: true, clients: Mutex::default() }
     }
 
     pub fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder> {
@@ -57,6 +63,7 @@ impl Http {
             .redirect(redirect::Policy::none())
             .dns_resolver(GrantedAddresses(self.permit.clone(), port))
             .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")));
+        let builder = if self.capitalises_headers { builder.http1_title_case_headers() } else { builder };
         let client = if uses_tls { builder } else { builder.tls_certs_only([]) }.build().context("preparing HTTP")?;
         Ok(clients.entry((uses_tls, port)).or_insert(client).request(method, url.clone()))
     }

@@ -139,7 +139,7 @@ impl Literal {
     /// How the value stands to this, if they are of one kind.
     fn rank(&self, value: &Datum) -> Option<Ordering> {
         match self.time.zip(value.as_str()).and_then(|(own, text)| Some((Time::parse_date_too(text)?, own))) {
-            Some((time, own)) => Some(time.micros.cmp(&own)),
+            Some((time, own)) => Some(i64::cmp(&{ time.micros }, &own)),
             None => compare(value, &self.value),
         }
     }

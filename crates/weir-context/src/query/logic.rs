@@ -1,5 +1,6 @@
 use weir_core::{Error, Result, text};
 
+const MOST_BYTES: usize = 65_536;
 const MOST_NESTING: usize = 32;
 
 /// Terms joined by `;` for "and", which binds more tightly, and by other signs for "or", with parentheses.
@@ -12,7 +13,10 @@ pub enum Logic<T> {
 
 impl<T> Logic<T> {
     pub(super) fn parse(text: &str, or_signs: &str, term: &dyn Fn(&str) -> Result<T>) -> Result<Self> {
-        Self::parse_within(text, or_signs, term, MOST_NESTING)
+        match text.len() > MOST_BYTES {
+            true => Err(Error::invalid(format!("a query has more than {MOST_BYTES} bytes"))),
+            false => Self::parse_within(text, or_signs, term, MOST_NESTING),
+        }
     }
 
     fn parse_within(text: &str, or_signs: &str, term: &dyn Fn(&str) -> Result<T>, levels: usize) -> Result<Self> {

@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use weir_context::{Journal, Record, Records};
-use weir_core::{Context, Error, Result, clock};
+use weir_core::{Context, Error, Result};
 use weir_format::timestamp_type;
 use weir_sql::{quote_text, sql_error};
 use weir_stream::{Cursor, Snapshot, Write};
@@ -56,7 +56,7 @@ impl Journal for Changes {
         if let Some(Range { start, end }) = observed {
             let bounds = [("observed_to >=", start), ("observed_from <", end)].into_iter();
             let bounds = bounds.filter(|(_, bound)| ![i64::MIN, i64::MAX].contains(bound));
-            let bounds = bounds.map(|(test, bound)| format!("{test} {}", quote_text(&clock::to_rfc3339(bound))));
+            let bounds = bounds.map(|(test, bound)| format!("{test} arrow_cast({bound}, '{}')", timestamp_type()));
             condition += &format!(" and (op in ('amend', 'erase') or {})", bounds.collect::<Vec<_>>().join(" and "));
         }
         let (session, snapshot) = (self.0.clone(), stream.snapshot());

@@ -1,5 +1,6 @@
 //! A tenant's entities: its context broker, kept in two system streams.
 
+mod files;
 mod host;
 mod journal;
 mod tables;

@@ -87,8 +87,9 @@ impl Criteria {
 
     /// With the name of the form, which `format` gives or else an option, and which is one of `forms`.
     pub fn view<'a>(&self, call: &'a Call, forms: &str) -> Answer<(View, Option<&'a str>)> {
-        let options = call.options(&format!("sysAttrs {forms}"), Problem::MALFORMED)?;
-        let form = call.parameter("format").or(options.iter().copied().find(|option| *option != "sysAttrs"));
+        let options = call.options(&format!("sysAttrs count {forms}"), Problem::MALFORMED)?;
+        let form =
+            call.parameter("format").or(options.iter().copied().find(|option| !["sysAttrs", "count"].contains(option)));
         if let Some(other) = form.filter(|form| !forms.split(' ').any(|known| known == *form)) {
             return Err(Problem::MALFORMED.because(format!("{} is not a format of this request", quoted(other))));
         }

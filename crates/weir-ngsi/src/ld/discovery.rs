@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
+use tokio::task::block_in_place;
 use weir_context::query::{Logic, Selection, Selector};
 use weir_context::{Kind, Name, Terms};
 
@@ -60,7 +61,7 @@ pub(super) async fn types(call: &Call<'_>, term: Option<&str>) -> Answer<Reply> 
     let (media, context) = (call.accepted(PLAIN)?, call.linked_context().await?);
     let (terms, name) = (context.terms(), term.map(|term| read::name(term, context.terms())).transpose()?);
     let selector = Selector { types: name.clone().map(Logic::One), ..Selector::default() };
-    let census = Census::of(call, &Selection { selectors: vec![selector], ..Selection::default() });
+    let census = block_in_place(|| Census::of(call, &Selection { selectors: vec![selector], ..Selection::default() }));
     let head = |name: &Name, kind: &str| json!({"id": name.iri(), "type": kind, "typeName": terms.compact(name)});
     let body = match name {
         Some(name) => {
@@ -86,7 +87,7 @@ pub(super) async fn types(call: &Call<'_>, term: Option<&str>) -> Answer<Reply> 
 pub(super) async fn attributes(call: &Call<'_>, term: Option<&str>) -> Answer<Reply> {
     call.admit(Need::Read, &["details local"])?;
     let (media, context) = (call.accepted(PLAIN)?, call.linked_context().await?);
-    let (terms, census) = (context.terms(), Census::of(call, &Selection::default()));
+    let (terms, census) = (context.terms(), block_in_place(|| Census::of(call, &Selection::default())));
     let with_types = |name: &Name| described(name, terms, "typeNames", compacted(census.types_with(name), terms));
     let body = match term {
         Some(term) => {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tokio::task::block_in_place;
 use weir_context::{Attribute, Entity, Fragment, Transaction};
 
 use super::criteria::{Criteria, JOINING, SELECTING, SHOWING};
@@ -66,11 +67,8 @@ pub(super) async fn query(call: &Call<'_>) -> Answer<Reply> {
     call.admit(Need::Read, &[SELECTING, SHOWING, JOINING, PAGING, "orderBy expandValues jsonKeys"])?;
     let (media, criteria) = (call.accepted(MEDIA)?, Criteria::of(call).await?);
     let ((view, _), selection) = (criteria.view(call, FORMS)?, criteria.narrow_selection(call)?);
-    let (page, store) = (call.page(call.flag("count")?)?, &call.broker.store);
-    let (entities, total) = match criteria.order()? {
-        Some(order) => page.of(order.sort(store.select(&selection), &|id| store.get(id)).into_iter()),
-        None => page.of(store.select(&selection)),
-    };
+    let (page, store) = (call.ld_page()?, &call.broker.store);
+    let (entities, total) = page.of_entities(store, &selection, criteria.order()?);
     let shown = entities.iter().map(|entity| (view.entity(store, entity, &|_, _| {}), entity));
     let body = if media == GEO_JSON {
         let place = criteria.geometry_property()?;
@@ -137,7 +135,7 @@ pub(super) async fn purge(call: &Call<'_>) -> Answer<Reply> {
         return Err(bad("`keep` and `drop` cannot go together"));
     }
     let is_dropped = |it: &&Attribute| if keep.is_empty() { drop.contains(&it.name) } else { !keep.contains(&it.name) };
-    let selected: Vec<_> = store.select(&selection).map(|entity| (entity.id.clone(), entity.serial)).collect();
+    let selected: Vec<_> = block_in_place(|| store.select(&selection).map(|it| (it.id.clone(), it.serial)).collect());
     for some in selected.chunks(PURGED_AT_ONCE) {
         call.write(|transaction| {
             for (id, serial) in some {

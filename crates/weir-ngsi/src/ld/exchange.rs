@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Context;
-use crate::call::{Call, Headers, JSON, Page, Reply, typed};
+use crate::call::{Call, Headers, JSON, Reply, typed};
 use crate::fault::{Answer, Problem, bad};
+use crate::page::Page;
 
 pub(crate) const JSON_LD: &str = "application/ld+json";
 pub(super) const GEO_JSON: &str = "application/geo+json";
@@ -57,12 +58,21 @@ impl Call<'_> {
         Ok((body, context))
     }
 
+    /// Clients that were written for Orion-LD ask for the count as an option.
+    pub(super) fn ld_page(&self) -> Answer<Page> {
+        self.page(self.flag("count")? || self.list("options").contains(&"count"))
+    }
+
     /// Adds the count and the links to the pages on either side.
     pub(super) fn paged(&self, mut reply: Reply, page: Page, total: usize, media: &str) -> Reply {
         let Page { offset, limit, is_counted } = page;
         let query = self.head.uri.query().unwrap_or_default().split('&');
         let kept = query.filter(|pair| !(pair.is_empty() || pair.starts_with("limit=") || pair.starts_with("offset=")));
-        let start = format!("{}?{}", self.head.uri.path(), kept.flat_map(|pair| [pair, "&"]).collect::<String>());
+        let start = format!(
+            "{}?{}",
+            self.head.uri.path().trim_end_matches('/'),
+            kept.flat_map(|pair| [pair, "&"]).collect::<String>()
+        );
         let next = offset.saturating_add(limit);
         let sides = [("prev", offset.saturating_sub(limit), offset > 0), ("next", next, next < total)];
         for (side, offset, _) in sides.into_iter().filter(|(.., exists)| *exists && limit > 0) {

@@ -5,6 +5,7 @@ mod attributes;
 mod batch;
 mod contexts;
 mod criteria;
+mod declared;
 mod discovery;
 mod entities;
 mod exchange;
@@ -22,6 +23,7 @@ mod view;
 
 use http::Method;
 
+pub use self::declared::Declared;
 pub(crate) use self::exchange::JSON_LD;
 pub(crate) use self::library::{Context, Library};
 pub(crate) use self::notices::plan;

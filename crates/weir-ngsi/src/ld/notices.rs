@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Request;
 use serde_json::{Value, json};
-use weir_context::{Attribute, Entity, Interest, Op, Store, Terms, Time, Trigger};
+use weir_context::{Attribute, Entity, Interest, Name, Op, Store, Terms, Time, Trigger};
 use weir_core::clock;
 
 use super::exchange::{GEO_JSON, JSON_LD};
@@ -140,6 +140,15 @@ impl Receiver {
             };
             entity.attributes.extend(old.map(dated));
         }
+        // An attribute that lost all of its instances is shown once.
+        let has_default = |name: &Name| entity.instances(name).any(|it| it.dataset_id.is_none());
+        let is_implied = |it: &Attribute| {
+            !self.shows_changes
+                && it.dataset_id.is_some()
+                && has_default(&it.name)
+                && entity.instances(&it.name).all(Attribute::is_deleted)
+        };
+        entity.attributes = entity.attributes.iter().filter(|it| !is_implied(it)).cloned().collect();
         let mut shown = self.view.entity(store, &entity, &|attribute, members| {
             if let Some(old) = previous(attribute).filter(|_| self.shows_changes) {
                 let key = KINDS[old.kind as usize].2;

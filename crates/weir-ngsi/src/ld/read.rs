@@ -159,7 +159,7 @@ pub(super) fn attribute(name: Name, json: &Value, terms: &Terms) -> Answer<Attri
         attribute.observed_at = json.time("observedAt")?;
         attribute.unit_code = json.text("unitCode")?.filter(|code| *code != NULL).map(Name::from);
         attribute.dataset_id = dataset(json.text("datasetId")?)?;
-        attribute.members = members(json, terms)?.into();
+        attribute.members = members(json, terms)?.into_iter().collect();
     }
     if is_deleted {
         (attribute.fate, attribute.value) = (Fate::Deleted, Datum::Null);

@@ -82,7 +82,7 @@ pub(super) async fn retrieve(call: &Call<'_>, id: &str) -> Answer<Reply> {
 
 pub(super) async fn query(call: &Call<'_>) -> Answer<Reply> {
     call.admit(Need::Manage, &[PAGING, "id type idPattern attrs options"])?;
-    let (media, criteria, page) = (call.accepted(PLAIN)?, Criteria::of(call).await?, call.page(call.flag("count")?)?);
+    let (media, criteria, page) = (call.accepted(PLAIN)?, Criteria::of(call).await?, call.ld_page()?);
     let (selection, all) = (criteria.selection()?, call.broker.registrations.all(SORT));
     let (some, total) = page.of(all.into_iter().filter(|it| could_have(it, &selection)));
     let shown = |it: Arc<Registration>| shown_body(call, &it.document, criteria.context.terms());

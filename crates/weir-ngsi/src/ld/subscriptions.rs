@@ -72,7 +72,7 @@ pub(super) fn patched(document: &Document, patch: &Value) -> Answer<Value> {
 pub(super) fn shown_body(call: &Call, document: &Document, terms: &Terms) -> Answer<Value> {
     let mut body = document.body.clone();
     map_names(&mut body, &|name| terms.compact(&name.into()).into());
-    if !call.options("sysAttrs", Problem::MALFORMED)?.is_empty() {
+    if call.options("sysAttrs count", Problem::MALFORMED)?.contains(&"sysAttrs") {
         body["createdAt"] = json!(Time::from(document.created_at));
         body["modifiedAt"] = json!(Time::from(document.modified_at));
     }
@@ -143,7 +143,7 @@ pub(super) async fn show(call: &Call<'_>, id: Option<&str>) -> Answer<Reply> {
     if let Some(id) = id {
         return Ok(reply(200, media, &context, shown(all.get(SORT, read::uri(id)?)?)?));
     }
-    let page = call.page(call.flag("count")?)?;
+    let page = call.ld_page()?;
     let (some, total) = page.of(all.all(SORT).into_iter());
     Ok(call.paged(reply(200, media, &context, some.into_iter().map(shown).collect::<Answer<_>>()?), page, total, media))
 }

@@ -122,7 +122,7 @@ pub(super) async fn query(call: &Call<'_>) -> Answer<Reply> {
     call.admit(Need::Read, &[SELECTING, SHOWING, TIMING, PAGING, "orderBy"])?;
     let (media, criteria) = (call.accepted(PLAIN)?, Criteria::of(call).await?);
     let (temporal, selection) = (Temporal::of(call, &criteria)?, criteria.narrow_selection(call)?);
-    let (page, store, identity) = (call.page(call.flag("count")?)?, &call.broker.store, selection.identity());
+    let (page, store, identity) = (call.ld_page()?, &call.broker.store, selection.identity());
     let existing =
         store.select(&identity).filter(|it| store.get(&it.id).is_some_and(|first| first.serial == it.serial));
     let all = existing.chain(store.gone(&identity).into_iter().filter(|it| store.get(&it.id).is_none()));

@@ -79,7 +79,7 @@ impl Window {
             (Clock::Created, false) => attribute.created_at.into(),
             (Clock::Observed, false) => attribute.observed_at.or(self.range().is_none().then_some(written))?,
         };
-        self.range().is_none_or(|range| range.contains(&time.micros)).then_some(time)
+        self.range().is_none_or(|range| range.contains(&{ time.micros })).then_some(time)
     }
 
     pub fn instances(&self, evolution: Evolution) -> Vec<Instance> {

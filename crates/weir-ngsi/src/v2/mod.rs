@@ -13,6 +13,7 @@ mod writes;
 use http::Method;
 use http::request::Parts;
 use serde_json::json;
+use tokio::task::block_in_place;
 
 pub(crate) use self::notices::plan;
 pub(crate) use self::resources::provider;
@@ -37,7 +38,9 @@ pub(crate) async fn answer(call: &Call<'_>) -> Answer<Reply> {
         (Method::GET, ["entities", id, "attrs"]) => queries::entity(call, id, false),
         (Method::GET, ["entities", id, "attrs", name]) => queries::attribute(call, id, name, false),
         (Method::GET, ["entities", id, "attrs", name, "value"]) => queries::attribute(call, id, name, true),
-        (Method::GET, ["types", name @ ..]) if name.len() < 2 => queries::types(call, name.first().copied()),
+        (Method::GET, ["types", name @ ..]) if name.len() < 2 => {
+            block_in_place(|| queries::types(call, name.first().copied()))
+        }
 
         (Method::POST, ["entities"]) => entities::create(call).await,
         (Method::DELETE, ["entities", id]) => entities::delete(call, id, None).await,

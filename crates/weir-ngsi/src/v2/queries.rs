@@ -43,13 +43,8 @@ pub(super) fn list(call: &Call) -> Answer<Reply> {
     let selection = read::selection(body.items("entities")?, &body["expression"], call.header("fiware-servicepath"))?;
     let (page, store, view) =
         (call.page(options.contains(&"count"))?, &call.broker.store, view(call, &options, &body)?);
-    let (entities, total) = match call.parameter("orderBy") {
-        Some(by) => {
-            let order = Order::parse(by, Dialect::Values, selection.geo.as_ref())?;
-            page.of(order.sort(store.select(&selection), &|_| None).into_iter())
-        }
-        None => page.of(store.select(&selection)),
-    };
+    let order = call.parameter("orderBy").map(|by| Order::parse(by, Dialect::Values, selection.geo.as_ref()));
+    let (entities, total) = page.of_entities(store, &selection, order.transpose()?);
     let mut shown = Vec::new();
     for json in entities.iter().map(|entity| view.show(Some(entity), &view.attributes(entity))) {
         shown.extend((view.form != Form::Unique || !shown.contains(&json)).then_some(json));

@@ -24,14 +24,15 @@ pub(crate) fn provider(body: &Value) -> Answer<Provider> {
         return Err(Problem::UNSUPPORTED.because("Weir forwards in NGSIv2, and not in its first version"));
     }
     let url = provider["http"].needed_text("url")?;
-    request("POST", url, [], "")?;
+    let has_path = request("POST", url, [], "")?.uri().path() != "/";
     let selectors: Vec<_> = provided.items("entities")?.iter().map(read::selector).collect::<Answer<_>>()?;
     if selectors.is_empty() {
         return Err(bad("`dataProvided` needs `entities`"));
     }
     let takes_writes = matches!(provider.text("supportedForwardingMode")?, None | Some("all" | "update"));
     Ok(Provider {
-        url: url.to_owned(),
+        // An IoT Agent is known by its host and port alone.
+        url: if has_path { url.to_owned() } else { format!("{}/v2", url.trim_end_matches('/')) },
         offers: vec![(selectors, provided.texts("attrs")?.into_iter().map(Name::from).collect())],
         takes_writes: takes_writes && body["status"] != "inactive",
         expires_at: expiry(body)?,

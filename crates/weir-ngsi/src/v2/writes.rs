@@ -66,7 +66,7 @@ fn over(old: &Attribute, mut new: Attribute, keeps: Keeps) -> Answer<Attribute> 
     }
     if keeps != Keeps::Nothing {
         let kept: Vec<_> = old.members.iter().filter(|it| new.member(&it.name).is_none()).cloned().collect();
-        new.members = kept.into_iter().chain(new.members).collect();
+        new.members = kept.into_iter().chain(new.members.iter().cloned()).collect();
         new.unit_code = new.unit_code.or(old.unit_code.clone());
     }
     Ok(Attribute { dataset_id: old.dataset_id.clone(), ..new })
