@@ -1,5 +1,8 @@
 //! The context broker against published examples and FIWARE's clients.
 
+mod clients;
+mod examples;
+
 use std::collections::BTreeMap;
 
 use serde_json::Value;
