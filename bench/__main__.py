@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import check, pipelines, push, rollup, single, stored
+from . import check, entities, pipelines, push, rollup, single, stored
 from .measure import Settings
 
 PARTS = {
@@ -15,6 +15,8 @@ PARTS = {
     "rollup": rollup.run,
     "pipeline-latency": pipelines.run_latency,
     "pipeline-cost": pipelines.run_cost,
+    "entities": entities.run,
+    "many-entities": entities.run_many,
     "sustained": push.run_sustained,
 }
 

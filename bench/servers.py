@@ -73,7 +73,7 @@ class Http:
         self.connection.request(method, path, body, {"Authorization": f"Bearer {TOKEN}", "Content-Type": content_type})
         response = self.connection.getresponse()
         reply = response.read()
-        if response.status not in (200, 204, 422):
+        if response.status not in (200, 201, 204, 422):
             raise RuntimeError(f"{path}: {response.status} {reply!r}")
         return json.loads(reply) if reply.startswith((b"{", b"[")) else reply
 

@@ -21,8 +21,8 @@ class Load:
         return f"{rate(self.per_second, 'requests')}, p99 {self.slowest_percent_ms:.0f} ms"
 
 
-def load(url: str, argument: str) -> Load:
-    script = str(Path(__file__).with_name("single.lua"))
+def load(url: str, argument: str, script_name: str = "single.lua") -> Load:
+    script = str(Path(__file__).with_name(script_name))
     command = [servers.tool("wrk", "wrk"), "-t1", f"-c{CONNECTIONS}", "-d10s", "-s", script, url, "--", argument]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     requests, failed, micros, p99_micros = json.loads(output.splitlines()[-1])
