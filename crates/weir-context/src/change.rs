@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use crate::entity::fit;
 use crate::{Attribute, Entity, Fate, Name};
 
 /// What a writer says of an entity.
@@ -80,7 +81,7 @@ impl Change {
                 (Fate::Deleted, None) | (Fate::Late, _) => {}
             }
         }
-        attributes.shrink_to_fit();
+        fit(&mut attributes);
         let (id, types, scopes) = (self.id.clone(), self.types.clone(), self.scopes.clone());
         Some(Entity { serial: self.serial, id, types, scopes, attributes, created_at, modified_at: self.at })
     }

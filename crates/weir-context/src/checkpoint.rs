@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::Entity;
+use crate::entity::fit;
 use crate::name::shared_list;
 use crate::projection::Projection;
 
@@ -56,7 +57,7 @@ impl Checkpoint {
         let (head, mut projection): (Head, _) = (serde_json::from_str(&next()?).ok()?, Projection::default());
         for number in 0..head.existing.saturating_add(head.gone) {
             let mut entity: Entity = serde_json::from_str(&next()?).ok()?;
-            entity.attributes.shrink_to_fit();
+            fit(&mut entity.attributes);
             (entity.types, entity.scopes) = (shared_list(entity.types.to_vec()), shared_list(entity.scopes.to_vec()));
             match number < head.existing {
                 true => projection.put(entity.serial, Some(entity.into())),

@@ -89,6 +89,14 @@ impl FromIterator<Attribute> for Members {
     }
 }
 
+/// Gives back spare room. `shrink_to_fit` would not: the allocator leaves a block where it is until it is half empty.
+pub(crate) fn fit(attributes: &mut Vec<Attribute>) {
+    if attributes.capacity() > attributes.len() {
+        let mut roomy = std::mem::replace(attributes, Vec::with_capacity(attributes.len()));
+        attributes.append(&mut roomy);
+    }
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
