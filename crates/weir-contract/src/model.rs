@@ -71,6 +71,8 @@ pub struct Property {
     pub limits: Limits,
     pub notation: Notation,
     pub unit: Option<String>,
+    /// In place of the object's `learn`.
+    pub learn: Option<Vec<crate::Sensor>>,
     /// An earlier name, whose stored values this property takes over.
     pub formerly: Option<String>,
     pub at: Span,
@@ -174,6 +176,30 @@ impl Object {
     pub fn event_time(&self) -> Option<&str> {
         let mut candidates = self.settings.time.as_deref().into_iter().chain(self.key_names());
         candidates.find(|name| self.index_of(name).is_some_and(|it| self.properties[it].data_type == Type::Timestamp))
+    }
+
+    /// The property that says when a record is from: its event time, or a date that the settings name.
+    pub fn time_column(&self) -> Option<usize> {
+        self.index_of(self.settings.time.as_deref().or(self.event_time())?)
+    }
+
+    /// The properties that tell series apart: those that the settings name, and the rest of a key that has the time.
+    pub fn series_columns(&self) -> Vec<usize> {
+        let mut columns: Vec<_> = self.settings.series.iter().filter_map(|name| self.index_of(name)).collect();
+        if let Some(time) = self.time_column().filter(|time| self.key.contains(time)) {
+            let rest: Vec<_> = self.key.iter().filter(|part| **part != time && !columns.contains(part)).collect();
+            columns.extend(rest);
+        }
+        columns
+    }
+
+    /// Every other object that its rules and settings read.
+    pub fn references(&self) -> impl Iterator<Item = &crate::Reference> {
+        let of_rules = self.rules.iter().filter_map(|rule| match &rule.check {
+            crate::Check::ForeignKey { to, .. } | crate::Check::Reconcile { with: to } => Some(to),
+            _ => None,
+        });
+        of_rules.chain(&self.settings.watch.master_data)
     }
 
     pub fn key_names(&self) -> Vec<&str> {

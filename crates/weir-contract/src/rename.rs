@@ -67,7 +67,7 @@ impl<'a> Rename<'a> {
             }
             for holder in holders(node) {
                 self.relationships(&mut editor, holder, &points_here);
-                self.reconciliations(&mut editor, holder, &points_here);
+                self.whole_objects(&mut editor, holder, &points_here);
             }
         }
         if is_declaring {
@@ -119,7 +119,7 @@ impl<'a> Rename<'a> {
             SETTINGS.iter().filter_map(|path| path.split('/').try_fold(settings?, Node::get)).collect();
         for rule in holders(object).into_iter().flat_map(|holder| holder.get_items("quality")) {
             lists.extend(rule.get("arguments").unwrap_or(rule).get("properties"));
-            lists.extend(own_test(rule).and_then(|test| test.get("per")));
+            lists.extend(["per", "by", "of", "longitude"].iter().filter_map(|key| own_test(rule)?.get(key)));
         }
         lists.into_iter().for_each(|list| self.property_names(editor, list));
     }
@@ -161,9 +161,12 @@ impl<'a> Rename<'a> {
         }
     }
 
-    fn reconciliations(&self, editor: &mut Editor, holder: &Node, points_here: &dyn Fn(&str) -> bool) {
-        for test in holder.get_items("quality").iter().filter_map(own_test) {
-            let Some((with, (file, object))) = test.get("with").map(|with| (with, split_file(with))) else { continue };
+    /// The `with` of a reconciliation, and `masterData`.
+    fn whole_objects(&self, editor: &mut Editor, holder: &Node, points_here: &dyn Fn(&str) -> bool) {
+        let settings = weir_property(holder).and_then(|weir| weir.get("value"));
+        for test in holder.get_items("quality").iter().filter_map(own_test).chain(settings) {
+            let Some(with) = test.get("with").or(test.get("masterData")) else { continue };
+            let (file, object) = split_file(with);
             if self.is_object(object) && points_here(file) {
                 test.get("property").inspect(|names| self.property_names(editor, names));
                 if self.property.is_none() && self.renamed(object, "").is_some() {
@@ -201,18 +204,16 @@ impl<'a> Rename<'a> {
         let mut found = Vec::new();
         for object in &contract.objects {
             let is_own = is_declaring && object.name == self.object.name;
-            for rule in &object.rules {
-                let own_sql = match &rule.check {
-                    Check::Sql(sql) | Check::Expression(sql) => Some(sql),
-                    _ => None,
-                };
-                let is_stale = |sql: &&Literal| {
-                    has_word(&sql.text, self.old_name()) && (is_own || has_word(&sql.text, &self.object.name))
-                };
-                for sql in own_sql.into_iter().chain(&rule.filter).filter(is_stale) {
-                    let line = text::clipped(&sql.text.split_whitespace().collect::<Vec<_>>().join(" "));
-                    found.push(contract.document.brief(&Diagnostic::error(sql.at, line)));
-                }
+            let of_rules = object.rules.iter().flat_map(|rule| match &rule.check {
+                Check::Sql(sql) | Check::Expression(sql) => [Some(sql), rule.filter.as_ref()],
+                _ => [None, rule.filter.as_ref()],
+            });
+            let is_stale = |sql: &&Literal| {
+                has_word(&sql.text, self.old_name()) && (is_own || has_word(&sql.text, &self.object.name))
+            };
+            for sql in of_rules.flatten().chain(&object.settings.watch.active).filter(is_stale) {
+                let line = text::clipped(&sql.text.split_whitespace().collect::<Vec<_>>().join(" "));
+                found.push(contract.document.brief(&Diagnostic::error(sql.at, line)));
             }
         }
         found

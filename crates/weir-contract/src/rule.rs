@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bound, Literal, Pattern, Span};
+use crate::{Bound, Literal, Pattern, Schedule, SensorTest, Span};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rule {
@@ -20,6 +20,8 @@ pub struct Rule {
     pub dimension: Dimension,
     /// An SQL condition: only rows that meet it are judged.
     pub filter: Option<Literal>,
+    /// On a stream, it is then judged over all rows at these times, and not for each window.
+    pub schedule: Option<Schedule>,
     pub at: Span,
 }
 
@@ -80,6 +82,7 @@ pub enum Check {
         ordered: bool,
     },
     ColumnCount,
+    Sensor(SensorTest),
     /// Weir cannot judge this rule, for the reason given. It is reported, and never as a pass.
     Unchecked(String),
 }
@@ -138,6 +141,18 @@ pub struct Reference {
     pub properties: Vec<String>,
 }
 
+impl Reference {
+    /// `object`, or `file#object`.
+    pub(crate) fn to_object(text: &str) -> Self {
+        let (file, object) = text.split_once('#').map_or((None, text), |(file, object)| (Some(file), object));
+        Self { file: file.map(str::to_owned), object: object.to_owned(), properties: Vec::new() }
+    }
+
+    pub(crate) fn in_file(&self, path: &str) -> String {
+        self.file.as_ref().map_or_else(|| path.to_owned(), |file| format!("{file}#{path}"))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Threshold {
     pub comparison: Comparison,
@@ -187,6 +202,7 @@ impl Rule {
             severity: Severity::Error,
             dimension,
             filter: None,
+            schedule: None,
             at,
         }
     }

@@ -30,6 +30,7 @@ pub struct Settings {
     /// An earlier name, whose stream this object takes over.
     pub formerly: Option<String>,
     pub read: ReadOptions,
+    pub watch: crate::Watch,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,6 +147,20 @@ pub enum Zone {
     Utc,
     Fixed(FixedOffset),
     Named(Tz),
+}
+
+impl Zone {
+    /// The wall clock at a time, both as microseconds since 1970.
+    pub fn local_micros(self, micros: i64) -> i64 {
+        let offset = match (self, chrono::DateTime::from_timestamp_micros(micros)) {
+            (Self::Fixed(offset), _) => offset.local_minus_utc(),
+            (Self::Named(zone), Some(time)) => {
+                chrono::Offset::fix(time.with_timezone(&zone).offset()).local_minus_utc()
+            }
+            _ => 0,
+        };
+        micros.saturating_add(i64::from(offset) * 1_000_000)
+    }
 }
 
 impl std::str::FromStr for Zone {

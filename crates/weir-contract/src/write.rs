@@ -8,7 +8,7 @@ mod tree;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub(crate) use self::settings::{epoch_name, zone_name};
+pub(crate) use self::settings::{epoch_name, watch_text, zone_name};
 pub(crate) use self::tree::scalar;
 use self::tree::{Map, Yaml};
 use crate::{Bound, Check, Contract, IntegerFormat, Literal, Object, Property, Rule, Server, Type};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use weir_contract::variables::Variables;
 use weir_contract::{Contract, Document};
-use weir_core::{Context, Error, ErrorKind, Result, clock, text};
+use weir_core::{Context, Error, ErrorKind, Result, StreamId, clock, text};
 use weir_pipeline::DERIVED;
 use weir_quality::Compiled;
 use weir_store::catalog::{ContractRecord, StreamClaim};
@@ -148,14 +148,19 @@ impl Session {
                 return Err(Error::new(ErrorKind::Conflict, format!("these pipelines need `{name}`: {users}"))
                     .hint("change them, or remove them with `weir pipelines delete`"));
             }
-            session.engine.catalog.delete_stream(definition.id).await?;
-            session.tenant.remove(definition.id);
-            session.engine.streams.delete(definition.id).await?;
+            session.delete_flags(definition.id).await?;
+            session.erase_stream(definition.id).await?;
             // A pipeline that selected it by pattern goes on with the others.
             let proposal = session.propose(&[], declared).await?;
             session.carry_out(&proposal, session.declare(&proposal)).await
         })
         .await
+    }
+
+    pub(crate) async fn erase_stream(&self, id: StreamId) -> Result<()> {
+        self.engine.catalog.delete_stream(id).await?;
+        self.tenant.remove(id);
+        self.engine.streams.delete(id).await
     }
 
     /// Refused if a pipeline could not do without it.

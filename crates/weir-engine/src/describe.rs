@@ -15,7 +15,7 @@ use weir_stream::Snapshot;
 
 use crate::{Resource, Role, Session};
 
-pub(crate) const SYSTEM_TABLES: [&str; 3] = ["streams", "contracts", "pipelines"];
+pub(crate) const SYSTEM_TABLES: [&str; 5] = ["streams", "contracts", "pipelines", "series", "status"];
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct StreamInfo {
@@ -101,7 +101,11 @@ impl Session {
         for (other, dependent) in
             self.tenant.streams().into_iter().filter(|(_, other)| may_read && !Arc::ptr_eq(other, &stream))
         {
-            for rule in &dependent.definition().gate.object.rules {
+            let object = &dependent.definition().gate.object;
+            let master =
+                object.settings.watch.master_data.iter().filter(|to| to.named_in([&definition.gate.object]).is_ok());
+            dependents.extend(master.map(|_| format!("{other} (masterData)")));
+            for rule in &object.rules {
                 if let Check::ForeignKey { to, .. } | Check::Reconcile { with: to } = &rule.check
                     && to.named_in([&definition.gate.object]).is_ok()
                 {
@@ -126,9 +130,19 @@ impl Session {
         if !SYSTEM_TABLES.contains(&name) {
             return self.system_snapshot(name)?.view(weir_stream::View::Current);
         }
+        if name == "series" {
+            return weir_monitor::Observed::series_table(self.tenant.monitors.all_observed());
+        }
         let streams = self.streams()?;
-        let rows = if name == "pipelines" {
-            let fields = typed("name state runs output owner description file sql error", DataType::Utf8)
+        let rows = if name == "status" {
+            let fields = typed("stream state owner", DataType::Utf8)
+                .chain(typed("last_arrival", timestamp_type()))
+                .chain(typed("open_incidents downtime_day downtime_month lag", DataType::Int64))
+                .chain(typed("is_current", DataType::Boolean))
+                .chain(typed("error", DataType::Utf8));
+            batch(fields, &Box::pin(self.status()).await?.streams)?
+        } else if name == "pipelines" {
+            let fields = typed("name state held_by runs output owner description file sql error", DataType::Utf8)
                 .chain(typed("lag", DataType::Int64))
                 .chain(typed("next_run", timestamp_type()))
                 .chain(typed("tags filters changes changed_fields key", DataType::new_list(DataType::Utf8, true)));

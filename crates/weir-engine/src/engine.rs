@@ -57,6 +57,7 @@ pub struct Engine {
     pub(crate) runner: Runner,
     /// Started with the first pipeline.
     pipeline_runner: LazyLock<Result<Runner>>,
+    monitor_runner: LazyLock<Result<Runner>>,
     pub(crate) tenants: RwLock<BTreeMap<String, Arc<Tenant>>>,
     /// By the hash of the token.
     pub(crate) grants: RwLock<HashMap<String, Grant>>,
@@ -121,6 +122,7 @@ impl Engine {
             sql,
             runner: Runner::new("weir-query")?,
             pipeline_runner: LazyLock::new(|| Runner::new("weir-pipeline")),
+            monitor_runner: LazyLock::new(|| Runner::new("weir-monitor")),
             tenants: RwLock::new(tenants.into_values().map(|tenant| (tenant.name.clone(), tenant)).collect()),
             grants: RwLock::new(grants),
             stop,
@@ -135,6 +137,10 @@ impl Engine {
 
     pub(crate) fn pipeline_runner(&self) -> Result<&Runner> {
         self.pipeline_runner.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn monitor_runner(&self) -> Result<&Runner> {
+        self.monitor_runner.as_ref().map_err(Error::clone)
     }
 
     pub fn folder(&self) -> &Path {
@@ -155,6 +161,7 @@ impl Engine {
     pub async fn close(&self) -> Result<()> {
         for tenant in { self.tenants.read().clone() }.values() {
             tenant.pipelines.stop(|_, _| true).await;
+            tenant.monitors.stop(|_| true).await;
             tenant.outbound.stop().await;
             tenant.entities.close().await;
         }

@@ -14,10 +14,12 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use weir_core::{Context, Error, ErrorKind, Result};
 use weir_format::output::{OutputFormat, Writer};
-use weir_sql::{TableName, TableProvider, Tables, sql_error};
+use weir_monitor::{SeriesView, series_view};
+use weir_sql::{FLAGS_SCHEMA, FlagKeys, TableName, TableProvider, Tables, sql_error};
 use weir_stream::{Snapshot, View};
 
 use crate::describe::SYSTEM_TABLES;
+use crate::monitors::MonitorHost;
 use crate::{Role, Session, entities};
 
 /// An answer shorter than this comes whole, or as an error. A longer one can only be cut short.
@@ -39,6 +41,17 @@ impl Session {
             task.await.unwrap_or_else(|_| Err(Error::internal("the query failed unexpectedly")))
         });
         Ok(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(last).boxed())
+    }
+
+    /// For Weir's own queries.
+    pub(crate) async fn rows<T: serde::de::DeserializeOwned + Send + 'static>(&self, sql: String) -> Result<Vec<T>> {
+        self.require(Role::Viewer)?;
+        let session = self.clone();
+        let work = async move {
+            let tables = TenantTables { session: &session, snapshots: Mutex::default() };
+            weir_monitor::read(session.engine.sql.query(&sql, &tables).await?).await
+        };
+        self.engine.runner.run(work).await
     }
 
     /// Sends all pieces but the last, which it returns.
@@ -106,7 +119,13 @@ impl Tables for TenantTables<'_> {
         let views = View::ALL.iter().flat_map(|view| streams.iter().map(|(name, _)| (view.schema(), name.as_str())));
         let system_streams = crate::system_streams::names().filter(|name| *name != entities::DOCUMENTS);
         let system = SYSTEM_TABLES.into_iter().chain(system_streams).map(|name| (Some("system"), name));
-        let tables = views.chain(system).map(|(schema, name)| TableName { schema, name: name.to_owned() });
+        let of_series = streams.iter().flat_map(|(name, stream)| {
+            let has_flags = weir_sensor::reading_columns(&stream.definition().gate.object).is_some();
+            let schemas = SeriesView::ALL.map(SeriesView::schema).into_iter().chain(has_flags.then_some(FLAGS_SCHEMA));
+            schemas.map(|schema| (Some(schema), name.as_str()))
+        });
+        let tables =
+            views.chain(of_series).chain(system).map(|(schema, name)| TableName { schema, name: name.to_owned() });
         tables.chain(self.session.entity_tables()).collect()
     }
 
@@ -114,10 +133,26 @@ impl Tables for TenantTables<'_> {
         if table.schema.is_some_and(|schema| entities::SCHEMAS.contains(&schema)) {
             return self.session.entity_table(table).await;
         }
-        let Some(view) = View::ALL.into_iter().find(|view| view.schema() == table.schema) else {
-            return self.session.system_table(&table.name).await;
-        };
-        let stream = self.session.tenant.stream(&table.name)?;
-        self.snapshots.lock().entry(table.name.clone()).or_insert_with(|| stream.snapshot()).view(view)
+        let session = self.session;
+        if table.schema == Some("system") {
+            return session.system_table(&table.name).await;
+        }
+        let stream = session.tenant.stream(&table.name)?;
+        let snapshot = self.snapshots.lock().entry(table.name.clone()).or_insert_with(|| stream.snapshot()).clone();
+        if let Some(view) = SeriesView::ALL.into_iter().find(|view| Some(view.schema()) == table.schema) {
+            let observed = session.tenant.monitors.observed(snapshot.definition.id);
+            return series_view(&MonitorHost(session.clone()), view, &snapshot, observed).await;
+        }
+        match View::ALL.into_iter().find(|view| view.schema() == table.schema) {
+            Some(view) => snapshot.view(view),
+            None => {
+                let gone = || Error::new(ErrorKind::NotFound, format!("there is no table `{table}`"));
+                session.flags_snapshot(&snapshot.definition)?.ok_or_else(gone)?.view(View::Current)
+            }
+        }
+    }
+
+    fn flag_keys(&self, stream: &str) -> Option<FlagKeys> {
+        weir_sensor::flag_keys(&self.session.tenant.stream(stream).ok()?.definition().gate.object)
     }
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use weir_contract::{Contract, Object, diff_objects};
+use weir_contract::{Check, Contract, Object, Rule, diff_objects};
 use weir_core::{Error, ErrorKind, Result, text};
 use weir_pipeline::DERIVED;
 use weir_quality::{Compiled, Gate};
 use weir_stream::{Stream, Trial};
 
 use crate::declared::faulty;
-use crate::system_streams::SYSTEM;
+use crate::system_streams::own_prefix;
 use crate::{Action, Applied, Session};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -51,10 +51,10 @@ impl Session {
             notices.extend(found.iter().cloned());
             for gate in gates {
                 let (name, file) = (&gate.object.name, &contract.document.name);
-                if name.starts_with(SYSTEM) {
+                if let Some(prefix) = own_prefix(name) {
                     return Err(faulty(
                         file,
-                        Error::invalid(format!("names that start with `{SYSTEM}` are Weir's own")),
+                        Error::invalid(format!("names that start with `{prefix}` are Weir's own")),
                     ));
                 }
                 if let Some(other) = files.insert(name, file) {
@@ -88,6 +88,8 @@ impl Session {
             step.compare(contract);
             if step.change.action != Action::Unchanged {
                 notices.extend(self.notices(&step.gate, contracts));
+                step.change.refusal =
+                    step.change.refusal.take().or(self.unfit_master_data(&step.gate.object, contracts));
             }
         }
         let mut unlisted: Vec<_> = unclaimed.into_keys().collect();
@@ -103,13 +105,29 @@ impl Session {
         let mut notices: Vec<_> = lost
             .map(|key| format!("{name}: records will be quarantined until there is a stream `{}`", key.to.object))
             .collect();
-        let counted = gate.rules().filter(|rule| !rule.threshold.allows_none()).map(|rule| &rule.name);
-        let unjudged: Vec<_> = counted.chain(gate.table_rules.iter().map(|rule| &rule.label)).collect();
+        let (watch, master) = (&gate.object.settings.watch, gate.object.settings.watch.master_data.iter());
+        notices.extend(
+            master
+                .filter(|to| is_lost(to))
+                .map(|to| format!("{name}: limits are learnt until there is a stream `{}`", to.object)),
+        );
+        let is_of_files =
+            |rule: &&Rule| watch.is_off || matches!(rule.check, Check::Columns { .. } | Check::ColumnCount);
+        let unjudged: Vec<_> = gate.rules_over_many().filter(is_of_files).map(|rule| &rule.label).collect();
         if !unjudged.is_empty() {
-            notices
-                .push(format!("{name}: only `weir check` judges rules over many rows: {}", text::listed(&unjudged, 8)));
+            notices.push(format!("{name}: only `weir check` judges these rules: {}", text::listed(&unjudged, 8)));
         }
         notices
+    }
+
+    fn unfit_master_data(&self, object: &Object, contracts: &[Compiled]) -> Option<String> {
+        let to = object.settings.watch.master_data.as_ref()?;
+        let stored = self.tenant.target(to).map(|(stream, _)| stream.definition().gate.object.clone());
+        let mut objects = contracts.iter().flat_map(|compiled| &compiled.contract.objects).chain(&stored);
+        let (master, plan) =
+            (objects.find(|it| to.named_in([*it]).is_ok())?, weir_sensor::Plan::new(object, true).ok()??);
+        let Error { message, hint, .. } = plan.fits_master(master).err()?.within(&object.name);
+        Some([message].into_iter().chain(hint).collect::<Vec<_>>().join("; "))
     }
 }
 

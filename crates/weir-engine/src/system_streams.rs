@@ -21,10 +21,18 @@ const CONTRACTS: &[&str] = &[
 ];
 
 static COMPILED: LazyLock<Vec<Compiled>> = LazyLock::new(|| {
-    let resource =
-        |text: &&str| Resource { name: "built in".to_owned(), text: (*text).to_owned(), variables: Default::default() };
-    CONTRACTS.iter().map(|text| resource(text).compile().expect("a built-in contract is valid")).collect()
+    let texts = CONTRACTS.iter().chain(&weir_monitor::CONTRACTS);
+    texts.map(|text| built_in(text).expect("a built-in contract is valid")).collect()
 });
+
+pub(crate) fn built_in(contract: &str) -> Result<Compiled> {
+    Resource { name: "built in".to_owned(), text: contract.to_owned(), variables: Default::default() }.compile()
+}
+
+/// What makes a stream's name one of Weir's own.
+pub(crate) fn own_prefix(name: &str) -> Option<&'static str> {
+    [SYSTEM, weir_pipeline::FLAGS].into_iter().find(|prefix| name.starts_with(prefix))
+}
 
 /// Without their `system.`.
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
@@ -57,7 +65,10 @@ impl Session {
 
     /// As `system_stream`, for whoever holds the lock on declaring.
     pub(crate) async fn make_system_stream(&self, name: &str) -> Result<Arc<Stream>> {
-        let compiled = compiled(name)?;
+        self.make_built_in(compiled(name)?).await
+    }
+
+    pub(crate) async fn make_built_in(&self, compiled: &Compiled) -> Result<Arc<Stream>> {
         if let Some(stream) = self.current_system_stream(compiled) {
             return Ok(stream);
         }

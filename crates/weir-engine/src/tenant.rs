@@ -10,9 +10,10 @@ use weir_stream::Stream;
 
 use crate::declared::Declared;
 use crate::entities::Entities;
+use crate::monitors::Monitors;
 use crate::outbound::Outbound;
 use crate::pipelines::Pipelines;
-use crate::system_streams::SYSTEM;
+use crate::system_streams::own_prefix;
 
 pub(crate) struct Tenant {
     pub id: TenantId,
@@ -21,6 +22,7 @@ pub(crate) struct Tenant {
     system_streams: RwLock<BTreeMap<String, Arc<Stream>>>,
     pub declared: RwLock<Declared>,
     pub pipelines: Pipelines,
+    pub monitors: Monitors,
     pub outbound: Outbound,
     pub entities: Entities,
     /// Changes to what is declared go one at a time.
@@ -36,6 +38,7 @@ impl Tenant {
             system_streams: RwLock::default(),
             declared: RwLock::default(),
             pipelines: Pipelines::default(),
+            monitors: Monitors::default(),
             outbound: Outbound::default(),
             entities: Entities::default(),
             declaring: Default::default(),
@@ -45,14 +48,16 @@ impl Tenant {
     /// Lists the stream under the name that it has now.
     pub fn add(&self, stream: Arc<Stream>) {
         let definition = stream.definition();
-        let is_system = definition.gate.object.name.starts_with(SYSTEM);
+        let is_system = own_prefix(&definition.gate.object.name).is_some();
         let mut streams = if is_system { self.system_streams.write() } else { self.streams.write() };
         streams.retain(|_, other| !Arc::ptr_eq(other, &stream));
         streams.insert(definition.gate.object.name.clone(), stream);
     }
 
     pub fn remove(&self, id: StreamId) {
-        self.streams.write().retain(|_, stream| stream.definition().id != id);
+        for streams in [&self.streams, &self.system_streams] {
+            streams.write().retain(|_, stream| stream.definition().id != id);
+        }
     }
 
     pub fn streams(&self) -> Vec<(String, Arc<Stream>)> {

@@ -20,6 +20,7 @@ pub mod output;
 pub mod raw;
 mod render;
 mod schema;
+mod series;
 mod sheet;
 mod source;
 #[cfg(test)]
@@ -35,4 +36,5 @@ pub use joined::JoinedBodies;
 pub use names::answers_to;
 pub use render::Renderer;
 pub use schema::{arrow_field, arrow_type, timestamp_type};
+pub use series::{SERIES_SEPARATOR, series_names};
 pub use source::{Input, Source, SourceOptions};

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use weir_contract::{Check, Contract, IntegerFormat, Object, ReadOptions, Settings, Type, Zone};
 use weir_core::{Error, Result, text};
 use weir_format::raw::{Cell, Kind, NOT_UTF8};
+use weir_sensor::is_conventional_marker;
 
 use crate::data::{Data, not_utf8};
-use crate::guess::{self, Field, markers, most_strays};
+use crate::guess::{self, Field, most_strays};
 use crate::layout::{self, Layout};
 use crate::roles::Roles;
 use crate::sample::Sample;
 use crate::survey::{MOST_KEYS, Survey};
-use crate::{names, rules, unpivot};
+use crate::{names, rules, sensors, unpivot};
 
 /// What the user has settled.
 #[derive(Debug, Clone, Default)]
@@ -73,7 +74,7 @@ pub fn infer(data: &[Data], options: &Options) -> Result<Draft> {
         false => format!("Drafted from {rows}."),
     };
     attempt.notes.insert(0, opening);
-    attempt.finish(options)
+    attempt.finish(data, options)
 }
 
 /// One set of guesses, and how all of the data fared under them.
@@ -113,7 +114,7 @@ impl Attempt {
         let mut has_added = false;
         for (field, seen) in self.fields.iter().zip(&self.survey.columns) {
             let Some(column) = sample.columns.iter_mut().find(|it| it.name == field.column.name) else { continue };
-            let ends = seen.range.into_iter().flat_map(<[f64; 2]>::from).filter(|end| markers::is_conventional(*end));
+            let ends = seen.range.into_iter().flat_map(<[f64; 2]>::from).filter(|end| is_conventional_marker(*end));
             let unreadable = seen.unreadable.iter().filter(|_| !field.data_type().is_nested()).cloned();
             for text in unreadable.chain(ends.map(|end| end.to_string())) {
                 if !column.values.texts().any(|known| known == text.trim()) {
@@ -124,7 +125,7 @@ impl Attempt {
         has_added
     }
 
-    fn finish(mut self, options: &Options) -> Result<Draft> {
+    fn finish(mut self, data: &[Data], options: &Options) -> Result<Draft> {
         let zoneless: Vec<_> = self.fields.iter().filter(|field| field.guess.is_zoneless).map(Field::name).collect();
         if !zoneless.is_empty() && options.zone.is_none() {
             self.notes.push(format!(
@@ -148,7 +149,8 @@ impl Attempt {
         if options.unpivot {
             self.notes.push(unpivot::apply(&mut self.object, &self.fields)?);
         }
-        if self.object.rules.iter().any(|rule| rule.property.is_some()) {
+        self.notes.extend(sensors::add_tests(data, &mut self.object)?);
+        if self.object.rules.iter().any(|rule| rule.property.is_some() && !matches!(rule.check, Check::Sensor(_))) {
             self.notes.push("Ranges and lists of values are guesses from this data, so they only warn.".to_owned());
         }
         let id = self.object.name.clone();

@@ -13,6 +13,7 @@ mod profile;
 mod roles;
 mod rules;
 mod sample;
+mod sensors;
 mod survey;
 #[cfg(test)]
 mod tests;

@@ -76,7 +76,9 @@ pub(crate) fn object(
 /// The contract as text. Its version follows that of the one applied before, by what has changed.
 pub(crate) fn text(spec: &Spec, object: &Object, before: Option<&Contract>) -> String {
     let at = |version: String| {
-        let (id, objects) = (format!("{DERIVED}{}", object.name), vec![object.clone()]);
+        let (id, mut objects) = (format!("{DERIVED}{}", object.name), vec![object.clone()]);
+        // Its faults are its input's, which would each be an incident again in every stream further on.
+        objects[0].settings.watch.is_off = true;
         weir_contract::write(&Contract { id, version, owner: spec.owner.clone(), objects, ..Contract::default() })
     };
     let Some(before) = before else { return at("1.0.0".to_owned()) };

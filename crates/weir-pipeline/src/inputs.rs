@@ -10,7 +10,7 @@ use datafusion::logical_expr::{LogicalPlanBuilder, ident, lit};
 use parking_lot::Mutex;
 use weir_contract::Contract;
 use weir_core::{Context, Error, ErrorKind, Result};
-use weir_sql::{TableName, TableProvider, Tables, sql_error};
+use weir_sql::{FLAGS_SCHEMA, FlagKeys, TableName, TableProvider, Tables, sql_error};
 use weir_stream::{Snapshot, View};
 
 use crate::{Input, Spec};
@@ -18,7 +18,10 @@ use crate::{Input, Spec};
 /// In a selection, the stream that each row is from.
 const STREAM: &str = "_stream";
 
-/// A tenant's streams, as they are or as they are about to be.
+/// Before a stream's name, the name of its flags.
+pub const FLAGS: &str = "flags.";
+
+/// A tenant's streams and their flags, as they are or as they are about to be.
 pub type Known = BTreeMap<String, Snapshot>;
 
 pub(crate) struct Inputs<'a> {
@@ -40,7 +43,9 @@ impl Input {
     pub fn selects(&self, stream: &str, stage: Option<&str>) -> Result<bool> {
         let pattern = self.pattern.as_deref().unwrap_or("*");
         let pattern = glob::Pattern::new(pattern).or_invalid(format_args!("`{pattern}` is not a pattern"))?;
-        Ok(pattern.matches(stream) && self.stage.as_deref().is_none_or(|wanted| Some(wanted) == stage))
+        Ok(pattern.matches(stream)
+            && !stream.starts_with(FLAGS)
+            && self.stage.as_deref().is_none_or(|wanted| Some(wanted) == stage))
     }
 
     fn accepts(&self, stream: &str, contract: &Contract) -> Result<()> {
@@ -98,13 +103,26 @@ impl Inputs<'_> {
 #[async_trait]
 impl Tables for Inputs<'_> {
     fn names(&self) -> Vec<TableName> {
-        let streams = View::ALL.iter().flat_map(|view| self.known.keys().map(|name| (view.schema(), name)));
+        let own = || self.known.keys().filter(|name| !name.starts_with(FLAGS));
+        let streams = View::ALL.iter().flat_map(|view| own().map(|name| (view.schema(), name.as_str())));
+        let flags = self.known.keys().filter_map(|name| Some((Some(FLAGS_SCHEMA), name.strip_prefix(FLAGS)?)));
         let selections =
-            self.spec.inputs.iter().filter(|(_, input)| input.is_selection()).map(|(name, _)| (None, name));
-        streams.chain(selections).map(|(schema, name)| TableName { schema, name: name.clone() }).collect()
+            self.spec.inputs.iter().filter(|(_, input)| input.is_selection()).map(|(name, _)| (None, name.as_str()));
+        streams
+            .chain(flags)
+            .chain(selections)
+            .map(|(schema, name)| TableName { schema, name: name.to_owned() })
+            .collect()
+    }
+
+    fn flag_keys(&self, stream: &str) -> Option<FlagKeys> {
+        weir_sensor::flag_keys(&self.known.get(stream)?.definition.gate.object)
     }
 
     async fn open(&self, table: &TableName) -> Result<Arc<dyn TableProvider>> {
+        if table.schema == Some(FLAGS_SCHEMA) {
+            return self.stream(&table.to_string(), View::Current, None);
+        }
         let view = View::ALL.into_iter().find(|view| view.schema() == table.schema).unwrap_or(View::Current);
         match self.spec.inputs.get(&table.name) {
             Some(input) if input.is_selection() && view == View::Current => self.selection(&table.name, input),

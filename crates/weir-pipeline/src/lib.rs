@@ -9,17 +9,15 @@ mod order;
 mod outline;
 mod plan;
 mod run;
-mod schedule;
 mod spec;
 pub mod template;
 mod tree;
 
 pub use contract::DERIVED;
-pub use inputs::Known;
+pub use inputs::{FLAGS, Known};
 pub use lookup::plan_lookup;
 pub use order::in_order;
 pub use outline::{InputOutline, Outline};
 pub use plan::Plan;
 pub use run::{Cause, Host, Progress, Run, Running};
-pub use schedule::Schedule;
 pub use spec::{Input, Output, Span, Spec};

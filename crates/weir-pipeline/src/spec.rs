@@ -7,7 +7,7 @@ use weir_core::{Error, Result};
 pub use weir_sink::Span;
 use weir_sink::{Alert, Lookup};
 
-use crate::schedule::Schedule;
+use weir_contract::Schedule;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

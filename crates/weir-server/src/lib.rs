@@ -6,6 +6,7 @@ mod body;
 mod connections;
 mod connectors;
 mod contracts;
+mod incidents;
 mod metrics;
 mod ngsi;
 mod pipelines;

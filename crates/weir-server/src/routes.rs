@@ -13,7 +13,8 @@ use weir_core::{Error, ErrorKind, text};
 use crate::auth::Caller;
 use crate::problem::Problem;
 use crate::{
-    ProblemDetails, Server, admin, connectors, contracts, metrics, pipelines, push, sql, streams, tail, templates,
+    ProblemDetails, Server, admin, connectors, contracts, incidents, metrics, pipelines, push, sql, streams, tail,
+    templates,
 };
 
 #[derive(OpenApi)]
@@ -51,6 +52,14 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
         .routes(routes!(connectors::pause_connector))
         .routes(routes!(connectors::resume_connector))
         .routes(routes!(connectors::resend))
+        .routes(routes!(incidents::status))
+        .routes(routes!(incidents::list))
+        .routes(routes!(incidents::incident))
+        .routes(routes!(incidents::acknowledge))
+        .routes(routes!(incidents::mute))
+        .routes(routes!(incidents::resolve))
+        .routes(routes!(incidents::mute_stream))
+        .routes(routes!(incidents::publish))
         .routes(routes!(contracts::apply))
         .routes(routes!(contracts::plan))
         .routes(routes!(admin::tenants, admin::create_tenant))

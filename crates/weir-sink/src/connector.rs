@@ -14,6 +14,8 @@ pub struct Connector {
     pub name: String,
     pub description: Option<String>,
     pub type_name: String,
+    /// Those whose incidents it tells, as contracts name them. `*` is anyone, and nobody too.
+    pub owners: Vec<String>,
     pub(crate) settings: Settings,
     /// For one request, one message or one batch.
     pub(crate) timeout: Duration,
@@ -26,6 +28,8 @@ struct Written {
     _kind: String,
     name: String,
     description: Option<String>,
+    #[serde(default)]
+    owners: Vec<String>,
     #[serde(rename = "type")]
     type_name: String,
     settings: serde_json::Map<String, serde_json::Value>,
@@ -56,7 +60,7 @@ pub enum Use {
 impl TryFrom<Written> for Connector {
     type Error = String;
 
-    fn try_from(Written { name, description, type_name, mut settings, .. }: Written) -> Result<Self, String> {
+    fn try_from(Written { name, description, owners, type_name, mut settings, .. }: Written) -> Result<Self, String> {
         let timeout = settings.remove("timeout").map(serde_json::from_value::<Span>).transpose();
         let timeout = timeout.map_err(|error| format!("timeout: {error}"))?;
         let settings = serde_json::from_value(serde_json::json!({&type_name: settings})).map_err(|error| {
@@ -66,7 +70,7 @@ impl TryFrom<Written> for Connector {
         let timeout = timeout.map_or(Duration::from_secs(if is_export { 60 } else { 15 }), |Span(timeout)| timeout);
         match timeout.is_zero() || timeout.as_secs() > 3600 {
             true => Err("timeout: it must be above zero, and an hour at most".to_owned()),
-            false => Ok(Self { name, description, type_name, settings, timeout }),
+            false => Ok(Self { name, description, type_name, owners, settings, timeout }),
         }
     }
 }
@@ -74,7 +78,14 @@ impl TryFrom<Written> for Connector {
 impl Connector {
     pub fn parse(text: &str) -> Result<Self> {
         let written = serde_saphyr::from_str::<Written>(text).map_err(|error| error.without_snippet().to_string());
-        written.and_then(Self::try_from).map_err(Error::invalid)
+        let connector = written.and_then(Self::try_from).map_err(Error::invalid)?;
+        connector.owners.iter().take(1).try_for_each(|_| connector.check_use(Use::Alerts)).map(|()| connector.clone())
+    }
+
+    pub fn tells(&self, owner: Option<&str>) -> bool {
+        self.owners
+            .iter()
+            .any(|own| own == "*" || owner.is_some_and(|owner| owner.to_lowercase() == own.to_lowercase()))
     }
 
     /// Refuses settings that cannot work, and whatever is not granted. Nothing is called.

@@ -13,10 +13,10 @@ mod grants;
 mod http;
 mod lookup;
 mod outlet;
-mod records;
+pub mod records;
 mod spec;
 
-pub use alert::{ALERTS_CONTRACT, Watch, Watcher, check_alert};
+pub use alert::{ALERTS_CONTRACT, Herald, Watch, Watcher, check_alert};
 pub use call::Calls;
 pub use connector::{Connector, Use};
 pub use delivery::{Courier, DELIVERIES_CONTRACT, Route, Tally};

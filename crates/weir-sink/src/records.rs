@@ -34,7 +34,17 @@ pub(crate) fn batch_of(records: &[impl Serialize]) -> Result<Vec<RecordBatch>> {
 
 /// Writes a system stream's records with a consumer's mark, as one commit.
 pub(crate) async fn commit(stream: &Stream, records: &[impl Serialize], mark: (String, String)) -> Result<()> {
-    let write = Write { rows: batch_of(records)?, mark: Some(mark), ..Write::default() };
+    revise(stream, records, &[], Some(mark)).await
+}
+
+/// As `commit`, and ends the keys of those that are `gone`.
+pub async fn revise<T: Serialize>(
+    stream: &Stream,
+    records: &[T],
+    gone: &[T],
+    mark: Option<(String, String)>,
+) -> Result<()> {
+    let write = Write { rows: batch_of(records)?, deletes: batch_of(gone)?, mark, ..Write::default() };
     match stream.write(write, "weir", &[]).await? {
         receipt if receipt.quarantined == 0 => Ok(()),
         receipt => Err(Error::internal(format!("a system stream refused a record: {:?}", receipt.rejections))),
@@ -73,7 +83,7 @@ pub(crate) async fn replay<T: DeserializeOwned>(stream: &Arc<Stream>, mut visit:
 }
 
 /// For `#[serde(with)]`.
-pub(crate) mod cursor_text {
+pub mod cursor_text {
     use serde::{Deserialize, Deserializer, Serializer, de};
     use weir_stream::Cursor;
 

@@ -23,7 +23,9 @@ use futures::future::BoxFuture;
 use weir_core::{Error, ErrorKind, Result, text};
 
 use crate::names::{Respeller, spelling};
-use crate::{Rows, TableProvider, asof, dialect, memory, optimizer, sql_error, statement, time};
+use crate::{
+    FlagKeys, Rows, TableProvider, asof, dialect, flagged, memory, optimizer, profile, sql_error, statement, time,
+};
 
 const CATALOG: &str = "weir";
 const PLAIN_SCHEMA: &str = "public";
@@ -48,6 +50,11 @@ pub trait Tables: Send + Sync {
 
     /// The table as it is now. It must not change while the query runs.
     async fn open(&self, name: &TableName) -> Result<Arc<dyn TableProvider>>;
+
+    /// For a stream whose flags are among the tables.
+    fn flag_keys(&self, _stream: &str) -> Option<FlagKeys> {
+        None
+    }
 }
 
 pub struct SqlEngine {
@@ -91,6 +98,9 @@ impl SqlEngine {
     async fn parse_and_plan(&self, sql: &str, tables: &dyn Tables) -> Result<DataFrame> {
         let mut statement = statement::query(sql)?;
         dialect::before_planning(&mut statement)?;
+        if sql.to_lowercase().contains("flagged") {
+            flagged::expand(&mut statement, tables)?;
+        }
         let known = tables.names();
         let (catalog, mut respeller) = (MemoryCatalogProvider::new(), Respeller::default());
         for name in find_tables(&mut statement, &known) {
@@ -128,7 +138,8 @@ pub(crate) fn session_builder(runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {
     if let MemoryLimit::Finite(bytes) = runtime.memory_pool.memory_limit() {
         config = config.with_target_partitions(memory::partitions_within(bytes));
     }
-    let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
+    let mut builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features();
+    builder.aggregate_functions().get_or_insert_default().push(Arc::new(profile::Profile.into()));
     asof::with_joins(time::with_functions(builder)).with_optimizer_rules(optimizer::rules())
 }
 

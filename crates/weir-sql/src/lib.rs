@@ -4,10 +4,12 @@ mod asof;
 mod condition;
 mod dialect;
 mod engine;
+mod flagged;
 mod large_joins;
 mod memory;
 mod names;
 mod optimizer;
+mod profile;
 mod statement;
 mod streamed;
 #[cfg(test)]
@@ -22,6 +24,7 @@ pub use condition::Condition;
 pub use datafusion::catalog::TableProvider;
 pub use datafusion::execution::SendableRecordBatchStream as Rows;
 pub use engine::{SqlEngine, TableName, Tables, tables_in};
+pub use flagged::{FLAGS_SCHEMA, FlagKeys};
 pub use statement::condition_text;
 pub use streamed::streamed_table;
 

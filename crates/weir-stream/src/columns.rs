@@ -33,6 +33,11 @@ pub const RAW_BYTES: &str = "_raw_bytes";
 pub const REASONS: &str = "_reasons";
 pub const PROPERTY: &str = "_property";
 pub const RULE: &str = "_rule";
+/// The labels of all the rules that a record broke.
+pub const RULES: &str = "_rules";
+/// A rejected record's series and time, as far as they could be read.
+pub const SERIES: &str = "_series";
+pub const TIME: &str = "_time";
 pub const SOURCE: &str = "_source";
 pub const ROW: &str = "_row";
 pub const FRAMING: &str = "_framing";
@@ -51,7 +56,7 @@ pub fn field(name: &str) -> Field {
     let data_type = match name {
         PARTITION => DataType::Int32,
         OFFSET | SUPERSEDES | ARRIVAL | NANOS | ROW => DataType::Int64,
-        INGESTED_AT => timestamp_type(),
+        INGESTED_AT | TIME => timestamp_type(),
         DIGEST | BODY_DIGEST | RAW_BYTES => DataType::Binary,
         _ => DataType::Utf8View,
     };

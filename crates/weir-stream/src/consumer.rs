@@ -10,7 +10,7 @@ use futures::future::{pending, select_all};
 use parking_lot::Mutex;
 use weir_core::{Error, Result};
 
-use crate::{Cursor, Stream};
+use crate::{Cursor, Snapshot, Stream};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(30);
@@ -23,6 +23,20 @@ pub trait Consumer: Send {
 
     /// Changes that it has yet to read.
     fn lag(&self) -> u64;
+}
+
+/// How much of a stream its pipelines may read.
+#[derive(Debug, Clone, Default)]
+pub enum Clearance {
+    /// All: the stream does not hold them.
+    Free,
+    /// Its rules have not been judged yet.
+    #[default]
+    Pending,
+    /// Why.
+    Held(String),
+    /// As far as its rules were judged.
+    Through(Box<Snapshot>),
 }
 
 /// The next step comes when any of these happens.

@@ -244,7 +244,8 @@ impl Taken {
         draft.receipt.quarantined += turned_away.len() as u64;
         let originals =
             if turned_away.is_empty() { Vec::new() } else { decoded.originals(turned_away.iter().copied())? };
-        let refuse = |(row, (raw, framing))| {
+        let (series, times) = gate.series_and_times(&self.judged, turned_away.iter().copied())?;
+        let refuse = |((row, (raw, framing)), (series, time)): (_, (Option<&str>, _))| {
             let number = rows_before + draft.source_rows + (decoded.source_row(row) - rows.start) as u64 + 1;
             let own = is_refused(&self.outcomes[row]).then(|| gate.reasons(&self.judged, row, self.outcomes[row]));
             let reasons =
@@ -256,9 +257,11 @@ impl Taken {
                 row: number,
                 copy: if refuses_all { number } else { 0 },
                 arrival: self.first_arrival + row as i64,
+                series: series.map(str::to_owned),
+                time,
             }
         };
-        let refused = turned_away.into_iter().zip(originals).map(refuse).collect();
+        let refused = turned_away.into_iter().zip(originals).zip(series.iter().zip(&times)).map(refuse).collect();
 
         if rows.len() == decoded.rows() {
             draft.source_rows += decoded.source_rows as u64;

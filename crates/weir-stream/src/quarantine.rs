@@ -1,11 +1,13 @@
 //! Records that were turned away, with all that is needed to read them again.
 
-use arrow::array::{BinaryArray, Int64Array, RecordBatch, StringViewArray, StringViewBuilder};
+use arrow::array::{
+    BinaryArray, Int64Array, RecordBatch, StringViewArray, StringViewBuilder, TimestampMicrosecondArray,
+};
 use bytes::Bytes;
 use foldhash::HashSet;
 use weir_core::{Context, Result};
 use weir_format::{Chunk, Framing};
-use weir_quality::{Key, Reason};
+use weir_quality::{Key, LABEL_SEPARATOR, Reason, rule_label};
 use weir_store::log::Lane;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
@@ -21,6 +23,8 @@ pub(crate) struct Refused {
     /// Tells apart equal records that are each a record of their own, and not one sent again.
     pub copy: u64,
     pub arrival: i64,
+    pub series: Option<String>,
+    pub time: Option<i64>,
 }
 
 /// On a stream with no key, equal records in one request or file are so many events.
@@ -81,6 +85,8 @@ impl Transaction<'_> {
                 records().map(|it| str::from_utf8(&it.raw).is_err().then_some(&it.raw)).collect::<BinaryArray>(),
             );
             set_reasons(&mut rows, &records().map(|record| record.reasons.as_slice()).collect::<Vec<_>>());
+            rows.set(SERIES, records().map(|record| record.series.as_deref()).collect::<StringViewArray>());
+            rows.set(TIME, records().map(|it| it.time).collect::<TimestampMicrosecondArray>().with_timezone("UTC"));
             rows.set(SOURCE, repeated(source, kept.len()));
             rows.set(ROW, Int64Array::from_iter_values(records().map(|record| record.row as i64)));
             rows.set(FRAMING, framings.finish());
@@ -99,6 +105,9 @@ pub(crate) fn reasons_text(reasons: &[Reason]) -> Option<String> {
 /// All the reasons as JSON, and the first one's property and rule, to group by.
 pub(crate) fn set_reasons(rows: &mut Rows, reasons: &[&[Reason]]) {
     rows.set(REASONS, reasons.iter().map(|reasons| reasons_text(reasons)).collect::<StringViewArray>());
+    let label = |reason: &Reason| rule_label(reason.property.as_deref(), &reason.rule);
+    let labels = |reasons: &&[Reason]| reasons.iter().map(label).collect::<Vec<_>>().join(LABEL_SEPARATOR);
+    rows.set(RULES, StringViewArray::from_iter_values(reasons.iter().map(labels)));
     rows.set(PROPERTY, reasons.iter().map(|reasons| reasons.first()?.property.as_deref()).collect::<StringViewArray>());
     rows.set(RULE, reasons.iter().map(|reasons| Some(reasons.first()?.rule.as_str())).collect::<StringViewArray>());
 }

@@ -31,7 +31,7 @@ impl Shape {
                 schema(declared, &[EXTRA, WARNINGS], &[ARRIVAL, NANOS]),
                 schema(
                     vec![],
-                    &[RAW, REASONS, PROPERTY, RULE, SOURCE, ROW, FRAMING, RAW_BYTES, GROUP],
+                    &[RAW, REASONS, PROPERTY, RULE, RULES, SERIES, TIME, SOURCE, ROW, FRAMING, RAW_BYTES, GROUP],
                     &[ARRIVAL, DIGEST],
                 ),
                 schema(vec![], &[REPLY], &[DIGEST, BODY_DIGEST]),

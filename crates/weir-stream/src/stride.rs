@@ -97,6 +97,11 @@ impl Snapshot {
         self.select(engine, Lane::Records, Some(condition), "").await
     }
 
+    /// As `current`, in the order in which they were stored.
+    pub async fn current_in_order(&self, engine: &SqlEngine, condition: &str) -> Result<weir_sql::Rows> {
+        self.select(engine, Lane::Records, Some(condition), &format!("order by {INGESTED_AT}, {OFFSET}")).await
+    }
+
     /// The first and last time and the number of rows of each file that has times.
     pub fn file_times(&self) -> Vec<(i64, i64, u64)> {
         let files = self.stretches(Lane::Records).iter().filter_map(|it| it.times.zip(it.live_file()));

@@ -68,6 +68,8 @@ impl Stream {
             reasons: vec![Reason { property: None, rule: "expression".to_owned(), value: None, message }],
             row: 1,
             copy: 0,
+            series: None,
+            time: None,
             arrival,
         };
         draft.receipt.quarantined += write.failures.len() as u64;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use weir_contract::{Check, Contract, Dimension, Object, Reference, Severity};
+use weir_contract::{Contract, Dimension, Object, Reference, Severity};
 use weir_core::{Error, Result};
 use weir_quality::check::{Dataset, Report, RuleReport, Verdict};
 use weir_quality::{Compiled, Gate};
@@ -19,6 +19,7 @@ use crate::project;
 pub struct Wanted {
     /// Files, globs, Delta tables, s3://bucket/key, postgres://user@host/db?table=name, or - for standard input.
     /// Each goes to the schema object that it is named after, or as OBJECT=DATA says [default: the contract's `servers`]
+    #[arg(id = "DATA")]
     data: Vec<String>,
     /// The schema object that the data belongs to, where the contract has several
     #[arg(long, value_name = "NAME")]
@@ -67,7 +68,7 @@ impl Wanted {
             add_target(&mut targets, path, compiled, gate, None);
         }
         let asked_for = || compiled.contract.objects.iter().filter(|object| is_asked_for(object));
-        for to in asked_for().flat_map(references) {
+        for to in asked_for().flat_map(Object::references) {
             if let Err(reason) = add_foreign_target(&mut targets, path, to)? {
                 found.notices.extend((!found.notices.contains(&reason)).then_some(reason));
             }
@@ -82,7 +83,7 @@ impl Wanted {
             self.assign(argument, &mut targets, read_as)?;
         }
         if self.data.is_empty() || self.server.is_some() {
-            let pointed_to: Vec<_> = asked_for().flat_map(references).filter(|to| to.file.is_none()).collect();
+            let pointed_to: Vec<_> = asked_for().flat_map(Object::references).filter(|to| to.file.is_none()).collect();
             let is_needed = |it: &Object| is_asked_for(it) || pointed_to.iter().any(|to| to.object == it.name);
             let lacking =
                 targets.iter_mut().filter(|it| it.is_own() && it.files.is_empty() && is_needed(&it.gate.object));
@@ -160,13 +161,6 @@ impl Found {
         }
         report.notices.extend(self.notices);
     }
-}
-
-fn references(object: &Object) -> impl Iterator<Item = &Reference> {
-    object.rules.iter().filter_map(|rule| match &rule.check {
-        Check::ForeignKey { to, .. } | Check::Reconcile { with: to } => Some(to),
-        _ => None,
-    })
 }
 
 fn add_target(targets: &mut Vec<Target>, path: &Path, compiled: &Compiled, gate: &Arc<Gate>, known_as: Option<String>) {

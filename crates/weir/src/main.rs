@@ -10,6 +10,7 @@ mod inbox;
 mod project;
 mod project_test;
 mod report_format;
+mod scheduled_checks;
 mod simulation;
 mod terminal;
 
@@ -53,6 +54,9 @@ enum Command {
     Sql(sql::Sql),
     Tail(tail::Tail),
     Streams(streams::Streams),
+    Status(status::ShowStatus),
+    Incidents(incidents::Incidents),
+    Mute(incidents::Mute),
     Pipelines(pipelines::Pipelines),
     Templates(templates::Templates),
     Connectors(connectors::Connectors),
@@ -86,6 +90,9 @@ fn main() -> ExitCode {
         Command::Sql(command) => command.run(),
         Command::Tail(command) => command.run(),
         Command::Streams(command) => command.run(),
+        Command::Status(command) => command.run(),
+        Command::Incidents(command) => command.run(),
+        Command::Mute(command) => command.run(),
         Command::Pipelines(command) => command.run(),
         Command::Templates(command) => command.run(),
         Command::Connectors(command) => command.run(),

@@ -8,6 +8,8 @@ use weir_core::{Context, Error, ErrorKind, Result, limits};
 use weir_engine::{Kind, Resource, kind_in};
 use weir_quality::Compiled;
 
+use crate::scheduled_checks::{self, ScheduledCheck};
+
 const CONTRACT: &str = "DataContract";
 /// Folders of other tools, which can be large and hold contracts that are not the project's.
 const SKIPPED_FOLDERS: [&str; 4] = ["node_modules", "target", "venv", "__pycache__"];
@@ -54,6 +56,11 @@ pub fn find(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf
         }
     }
     Ok(found)
+}
+
+pub fn scheduled_checks(folder: &Path) -> Result<Vec<ScheduledCheck>> {
+    let files = if folder.is_dir() { find(folder, |kind| kind == scheduled_checks::KIND)? } else { Vec::new() };
+    files.iter().map(|path| ScheduledCheck::read(path, &read_document(path)?.text)).collect()
 }
 
 fn kind_of(path: &Path) -> Option<String> {

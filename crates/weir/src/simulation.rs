@@ -5,6 +5,7 @@
 
 use std::f64::consts::TAU;
 use std::fmt::Display;
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
@@ -19,13 +20,40 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::client::Client;
 
 const PERIOD_SECONDS: i64 = 5;
-const BACKLOG_SECONDS: i64 = 3600;
+const TICKS_PER_REQUEST: i64 = 720;
 /// A machine warms up and cools down once in this time.
 const CYCLE_SECONDS: f64 = 900.0;
 /// A part goes into each machine at every so many ticks, and is out before the next.
 const TICKS_PER_PART: i64 = 3;
 /// A machine that wears is serviced this often.
 const SERVICE_SECONDS: i64 = 600;
+
+/// The hottest oven whose swings stay within the contract.
+const OVEN_WITHIN_CONTRACT: f64 = 225.0;
+
+/// Faults that pass the contract: the devices, and the minutes from the demo's first start in which they have it.
+const SENSOR_FAULTS: [(Fault, &[&str], Range<i64>); 4] = [
+    (Fault::Spike, &["mixer-1-vib"], -25..-24),
+    (Fault::Shifted, &["press-1-pres"], -15..15),
+    (Fault::Stuck, &["chiller-1-temp"], -10..20),
+    (Fault::GatewayDown, &["oven-1-power", "oven-1-dust", "chiller-1-pres"], -2..5),
+];
+
+#[derive(Clone, Copy)]
+enum Fault {
+    Spike,
+    Shifted,
+    Stuck,
+    GatewayDown,
+}
+
+#[derive(Clone, Copy)]
+pub struct Plant {
+    pub seed: u64,
+    pub history: Duration,
+    /// The demo's first start, in seconds since 1970. `None` for a plant with no faults.
+    pub faults_from: Option<i64>,
+}
 
 #[derive(Deserialize)]
 struct Device {
@@ -58,33 +86,40 @@ fn send_master_data<T: DeserializeOwned>(client: &Client, project: &Path, stream
     text.lines().map(|line| serde_json::from_str(line).context(&doing)).collect()
 }
 
-/// Sends the master data and the last hour, calls `on_started`, then keeps up with the clock until the server stops.
-pub fn run(client: &Client, project: &Path, seed: u64, on_started: impl FnOnce()) -> Result<()> {
-    let devices: Vec<Device> = send_master_data(client, project, "devices")?;
-    let machines: Vec<Machine> = send_master_data(client, project, "machines")?;
-    let send_ticks = |ticks: std::ops::Range<i64>| {
-        let readings =
-            ticks.clone().flat_map(|tick| devices.iter().flat_map(move |device| readings(device, tick, seed)));
-        send(client, "readings", readings)?;
-        let numbers = ticks.filter(|tick| tick % TICKS_PER_PART == 0).map(|tick| tick / TICKS_PER_PART);
-        let parts = numbers.flat_map(|part| machines.iter().map(move |machine| (machine, part)));
-        send(client, "part_inputs", parts.clone().map(|(machine, part)| part_event(machine, part, 0.0)))?;
-        let outputs =
-            parts.map(|(machine, part)| part_event(machine, part - 1, cycle_seconds(machine, part - 1, seed)));
-        send(client, "part_outputs", outputs)
-    };
+impl Plant {
+    /// Sends the master data and the history, calls `on_started`, then keeps up with the clock until the server stops.
+    pub fn run(self, client: &Client, project: &Path, on_started: impl FnOnce()) -> Result<()> {
+        let seed = self.seed;
+        let devices: Vec<Device> = send_master_data(client, project, "devices")?;
+        let machines: Vec<Machine> = send_master_data(client, project, "machines")?;
+        let send_ticks = |ticks: Range<i64>| {
+            let readings =
+                ticks.clone().flat_map(|tick| devices.iter().flat_map(move |device| readings(device, tick, self)));
+            send(client, "readings", readings)?;
+            let numbers = ticks.filter(|tick| tick % TICKS_PER_PART == 0).map(|tick| tick / TICKS_PER_PART);
+            let parts = numbers.flat_map(|part| machines.iter().map(move |machine| (machine, part)));
+            send(client, "part_inputs", parts.clone().map(|(machine, part)| part_event(machine, part, 0.0)))?;
+            let outputs =
+                parts.map(|(machine, part)| part_event(machine, part - 1, cycle_seconds(machine, part - 1, seed)));
+            send(client, "part_outputs", outputs)
+        };
 
-    let tick_now = || clock::now_micros() / MICROS_PER_SECOND / PERIOD_SECONDS;
-    let (mut next, mut on_started) = (tick_now() - BACKLOG_SECONDS / PERIOD_SECONDS, Some(on_started));
-    loop {
-        let ticks = next..tick_now() + 1;
-        match send_ticks(ticks.clone()) {
-            Ok(()) => next = next.max(ticks.end),
-            Err(error) if error.kind == ErrorKind::Overloaded => {}
-            Err(error) => return Err(error),
+        let tick_now = || clock::now_micros() / MICROS_PER_SECOND / PERIOD_SECONDS;
+        let (mut next, mut on_started) =
+            (tick_now() - self.history.as_secs().min(1 << 30) as i64 / PERIOD_SECONDS, Some(on_started));
+        loop {
+            let ticks = next..(tick_now() + 1).min(next + TICKS_PER_REQUEST);
+            match send_ticks(ticks.clone()) {
+                Ok(()) => next = next.max(ticks.end),
+                Err(error) if error.kind == ErrorKind::Overloaded => {}
+                Err(error) => return Err(error),
+            }
+            let is_catching_up = next == ticks.end && next <= tick_now();
+            if !is_catching_up {
+                on_started.take().into_iter().for_each(|started| started());
+                std::thread::sleep(Duration::from_secs(1));
+            }
         }
-        on_started.take().into_iter().for_each(|started| started());
-        std::thread::sleep(Duration::from_secs(1));
     }
 }
 
@@ -118,12 +153,26 @@ fn part_event(machine: &Machine, part: i64, seconds_after_start: f64) -> Value {
 }
 
 /// What the device sends at one tick: mostly one good reading.
-fn readings(device: &Device, tick: i64, seed: u64) -> Vec<Value> {
+fn readings(device: &Device, tick: i64, Plant { seed, faults_from, .. }: Plant) -> Vec<Value> {
     let draw = |purpose: &str, tick: i64| draw(purpose, &device.device_id, tick, seed);
-    let seconds = tick * PERIOD_SECONDS;
-    let swing = (TAU * (seconds as f64 / CYCLE_SECONDS + draw("phase", 0))).sin();
-    let worn = wear(&device.machine, seconds) * if device.metric == "dust" { 0.8 } else { 0.3 };
-    let value = device.nominal * (1.0 + worn + 0.08 * swing + 0.02 * (draw("noise", tick) - 0.5));
+    let nominal = if faults_from.is_some() { device.nominal } else { device.nominal.min(OVEN_WITHIN_CONTRACT) };
+    let truth = |tick: i64| {
+        let swing = (TAU * ((tick * PERIOD_SECONDS) as f64 / CYCLE_SECONDS + draw("phase", 0))).sin();
+        let worn = wear(&device.machine, tick * PERIOD_SECONDS) * if device.metric == "dust" { 0.8 } else { 0.3 };
+        nominal * (1.0 + worn + 0.08 * swing + 0.02 * (draw("noise", tick) - 0.5))
+    };
+    let fault = SENSOR_FAULTS.iter().find_map(|(fault, devices, minutes)| {
+        let [first, end] = [minutes.start, minutes.end].map(|it| Some((faults_from? + it * 60) / PERIOD_SECONDS));
+        (devices.contains(&&*device.device_id) && (first?..end?).contains(&tick)).then_some((*fault, first?))
+    });
+    let (seconds, is_at_onset) = (tick * PERIOD_SECONDS, fault.is_some_and(|(_, first)| tick == first));
+    let value = match fault {
+        Some((Fault::Spike, _)) if is_at_onset => truth(tick) * 8.0,
+        Some((Fault::Shifted, _)) => truth(tick) * 0.3,
+        Some((Fault::Stuck, first)) => truth(first),
+        Some((Fault::GatewayDown, _)) => return Vec::new(),
+        _ => truth(tick),
+    };
     let mut reading = json!({
         "device_id": device.device_id,
         "observed_at": clock::to_rfc3339(seconds * MICROS_PER_SECOND),
@@ -132,6 +181,7 @@ fn readings(device: &Device, tick: i64, seed: u64) -> Vec<Value> {
         "unit": device.unit,
     });
     match (draw("fault", tick) * 1000.0) as u32 {
+        _ if faults_from.is_none() || is_at_onset => {}
         0..2 => reading["value"] = Value::Null,
         2..4 => reading["value"] = json!(-999),
         4 => reading["value"] = json!("ERR"),

@@ -59,6 +59,8 @@ impl Walk<'_> {
         log.setting("the classification", old.classification.as_ref(), new.classification.as_ref(), Breaks::Nobody);
         let rescales = if old.unit.is_some() && new.unit.is_some() { Breaks::Both } else { Breaks::Nobody };
         log.setting("the unit", old.unit.as_ref(), new.unit.as_ref(), rescales);
+        let names = |tests: &Vec<crate::Sensor>| format!("{:?}", tests.iter().map(|it| it.name()).collect::<Vec<_>>());
+        log.setting("`learn`", old.learn.as_ref().map(names), new.learn.as_ref().map(names), Breaks::Nobody);
         limits(&old.limits, &new.limits, &new.data_type, log);
         notation(&old.notation, &new.notation, log);
         match (&old.data_type, &new.data_type) {

@@ -197,6 +197,7 @@ fn terms(check: &Check) -> Vec<(&'static str, Option<String>)> {
         }
         Check::Expression(condition) => vec![("the condition", Some(condition.text.trim().to_owned()))],
         Check::Freshness(age) => vec![("the greatest age", Some(humantime::format_duration(*age).to_string()))],
+        Check::Sensor(test) => vec![("the limits", Some(test.to_string()))],
         Check::DuplicateValues(names) => vec![("the unique combination", Some(names.join(", ")))],
         Check::ForeignKey { to, .. } => {
             vec![("the target", Some(format!("{}({})", to.object, to.properties.join(", "))))]
@@ -224,6 +225,8 @@ fn differences(old: &Rule, new: &Rule) -> Vec<String> {
         (Severity::Warning, Severity::Error) => found.push(format!("{title} becomes an error")),
         _ => {}
     }
+    let schedule = |rule: &Rule| rule.schedule.as_ref().map(|schedule| schedule.cron.clone());
+    found.extend(transition(&format!("the schedule of {title}"), schedule(old), schedule(new)));
     let dimension = |rule: &Rule| Some(rule.dimension.name());
     found.extend(transition(&format!("the dimension of {title}"), dimension(old), dimension(new)));
     if found.is_empty() && old.label != new.label {

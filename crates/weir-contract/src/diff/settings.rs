@@ -33,6 +33,8 @@ pub(super) fn compare(old: &Object, new: &Object, paths: &Paths, log: &mut Log) 
     log.setting("`retention`", old.retention, new.retention, breaks);
     log.setting("`archiveAfter`", old.archive_after, new.archive_after, Breaks::Nobody);
     log.setting("`stage`", old.stage.as_ref(), new.stage.as_ref(), Breaks::Nobody);
+    let [was, is] = [old, new].map(|it| crate::write::watch_text(&it.watch));
+    log.setting("how it is watched", was, is, Breaks::Nobody);
     read_options(&old.read, &new.read, log);
 }
 

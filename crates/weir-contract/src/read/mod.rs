@@ -8,6 +8,7 @@ mod property;
 mod quality;
 mod relationships;
 mod sections;
+mod sensor_tests;
 mod service_levels;
 mod settings;
 #[cfg(test)]

@@ -4,7 +4,7 @@ use super::fields::{Reader, Unknown};
 use super::property::BOUND_KEYS;
 use super::quality::{OPERATORS, number};
 use crate::yaml::Node;
-use crate::{Aggregate, Buckets, Check, DriftMeasure, Level, OutlierLimit, Reference};
+use crate::{Aggregate, Buckets, Check, DriftMeasure, Level, OutlierLimit, Reference, Sensor};
 
 /// Each test, whether it must stand on a property, the arguments it needs and those it may have.
 const TESTS: [(&str, bool, &str, &str); 19] = [
@@ -32,7 +32,11 @@ const TESTS: [(&str, bool, &str, &str); 19] = [
 impl Reader {
     pub(super) fn own_test(&mut self, node: &Node, on_property: bool) -> Option<(&'static str, Check)> {
         self.require(node, "a Weir rule's `implementation`", "test", Level::Error);
-        let test = self.choice(node, "test", &TESTS.map(|(name, ..)| name))?;
+        let test =
+            self.choice(node, "test", &[&TESTS.map(|(name, ..)| name)[..], &Sensor::ALL.map(Sensor::name)].concat())?;
+        if let Some(sensor) = Sensor::named(test) {
+            return Some((test, self.sensor_test(node, sensor)));
+        }
         let (_, needs_property, needed, optional) = TESTS.into_iter().find(|(name, ..)| *name == test)?;
         let what = format!("`{test}`");
         self.keys(node, &what, &format!("test where unit {needed} {optional} {OPERATORS}"), Unknown::Refused);
@@ -128,8 +132,7 @@ impl Reader {
     }
 
     fn reconcile(&mut self, node: &Node, on_property: bool) -> Option<Check> {
-        let with = self.text(node, "with")?;
-        let (file, object) = with.split_once('#').map_or((None, with.as_str()), |(file, object)| (Some(file), object));
+        let with = Reference::to_object(&self.text(node, "with")?);
         let properties = self.texts(node, "property");
         if properties.len() != usize::from(on_property) {
             self.error(
@@ -137,8 +140,6 @@ impl Reader {
                 "`reconcile` on a property compares sums and needs `property`; on an object, row counts",
             );
         }
-        Some(Check::Reconcile {
-            with: Reference { file: file.map(str::to_owned), object: object.to_owned(), properties },
-        })
+        Some(Check::Reconcile { with: Reference { properties, ..with } })
     }
 }

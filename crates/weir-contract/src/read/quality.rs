@@ -4,7 +4,7 @@ use weir_core::text;
 
 use super::fields::{Reader, Unknown};
 use crate::yaml::Node;
-use crate::{Check, Comparison, Diagnostic, Dimension, Level, Object, Rule, Severity, Span, Threshold};
+use crate::{Check, Comparison, Diagnostic, Dimension, Level, Object, Rule, Schedule, Severity, Span, Threshold};
 
 const RULE_KEYS: &str = "id name description type dimension severity unit method schedule scheduler businessImpact \
     tags authoritativeDefinitions customProperties metric arguments rule validValues query engine implementation";
@@ -78,12 +78,21 @@ impl Reader {
             description: self.text(node, "description"),
             property: property.map(str::to_owned),
             threshold: Threshold { comparison, percent },
-            severity: self.severity(node),
+            severity: if matches!(check, Check::Sensor(_)) { Severity::Warning } else { self.severity(node) },
+            schedule: self.schedule(node),
             dimension: self.dimension(node).unwrap_or_else(|| check.usual_dimension()),
             filter: filter.or(own).and_then(|holder| self.literal(holder, "where")),
             check,
             at: node.at,
         })
+    }
+
+    /// A schedule for another scheduler than cron is that one's business.
+    fn schedule(&mut self, node: &Node) -> Option<Schedule> {
+        let is_cron = node.get_text("scheduler").is_none_or(|name| name.eq_ignore_ascii_case("cron"));
+        let schedule = Schedule { cron: node.get_text("schedule").filter(|_| is_cron)?.to_owned(), timezone: None };
+        let note = |error| Diagnostic::new(Level::Note, node.at, format!("this rule is judged per window: {error}"));
+        schedule.next_after(0).map_err(|error| self.report(note(error))).ok().map(|_| schedule)
     }
 
     pub(super) fn unchecked(&mut self, level: Level, at: Span, reason: String) -> Check {

@@ -1,4 +1,4 @@
-//! The service levels that data can be held to: how old its newest record may be.
+//! The service levels that data can be held to: how old its newest record may be, and how often records must come.
 
 use super::fields::Reader;
 use crate::yaml::Node;
@@ -8,17 +8,23 @@ impl Reader {
     pub(super) fn service_levels(&mut self, root: &Node, objects: &mut [Object]) {
         for node in self.list(root, "slaProperties") {
             let label = node.get_text("property").unwrap_or_default().to_lowercase();
-            if !matches!(label.as_str(), "latency" | "ly" | "freshness") {
+            if !matches!(label.as_str(), "latency" | "ly" | "freshness" | "frequency" | "fy") {
                 continue;
             }
             let written = [node.get_text("value"), node.get_text("unit")].map(Option::unwrap_or_default).concat();
+            let is_frequency = matches!(label.as_str(), "frequency" | "fy");
             let Ok(age) = humantime::parse_duration(&written.replace("yr", "y")) else {
-                let diagnostic =
-                    Diagnostic::new(Level::Invalid, node.at, format!("`{written}` is not a length of time"));
+                let level = if is_frequency { Level::Note } else { Level::Invalid };
+                let diagnostic = Diagnostic::new(level, node.at, format!("`{written}` is not a length of time"));
                 self.report(diagnostic.hint("give `value` and a `unit` such as s, m, h, d or y"));
                 continue;
             };
             let elements = node.get_text("element").or(root.get_text("slaDefaultElement"));
+            if is_frequency {
+                let is_meant = |it: &&mut Object| elements.is_none() || !time_properties(it, elements).is_empty();
+                objects.iter_mut().filter(is_meant).for_each(|object| object.settings.watch.frequency = Some(age));
+                continue;
+            }
             let mut placed = false;
             for object in objects.iter_mut() {
                 for property in time_properties(object, elements) {

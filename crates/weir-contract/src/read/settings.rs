@@ -3,6 +3,7 @@
 use weir_core::limits;
 
 use super::fields::{Reader, Unknown};
+use super::sensor_tests::WATCH_KEYS;
 use crate::yaml::Node;
 use crate::{DecimalMark, Diagnostic, Level, Mode, Object, Period, Property, ReadOptions, Settings, Type, Unpivot};
 
@@ -23,7 +24,8 @@ impl Reader {
 
     pub(super) fn property_settings(&mut self, node: &Node, property: &mut Property) {
         let Some(node) = self.weir_property(node) else { return };
-        self.keys(node, "`weir` on a property", "unit missing from epoch formerly", Unknown::Refused);
+        self.keys(node, "`weir` on a property", "unit learn missing from epoch formerly", Unknown::Refused);
+        property.learn = self.learn(node);
         property.unit = self.text(node, "unit");
         property.formerly = self.text(node, "formerly");
         property.notation.missing = self.texts(node, "missing");
@@ -41,14 +43,18 @@ impl Reader {
 
     pub(super) fn object_settings(&mut self, node: &Node, object: &Object) -> Settings {
         let Some(node) = self.weir_property(node) else { return Settings::default() };
-        self.keys(node, "`weir` on a schema object", OBJECT_KEYS, Unknown::Refused);
+        self.keys(node, "`weir` on a schema object", &format!("{OBJECT_KEYS} {WATCH_KEYS}"), Unknown::Refused);
         let partitions = format!("a number from 1 to {}", limits::PARTITIONS);
         let period = "a period in d, h, min or s, such as 90d";
+        let time = self.typed_property(node, "time", object, "a timestamp or date", is_instant);
+        let time_column = time.as_ref().and_then(|name| object.index_of(name)).or(object.time_column());
+        let every =
+            |text: &str| if text == "event" { Some(None) } else { humantime::parse_duration(text).ok().map(Some) };
         let settings = Settings {
-            time: self.typed_property(node, "time", object, "a timestamp or date", is_instant),
+            watch: self.watch(node, time_column.map(|it| object.properties[it].notation.zone).unwrap_or_default()),
+            time,
             series: self.property_names(node, "series", object),
-            every: self
-                .converted(node, "every", "a period such as 10s or 15m", |it| humantime::parse_duration(it).ok()),
+            every: self.converted(node, "every", "a period such as 10s or 15m, or `event`", every).flatten(),
             retention: self.converted(node, "retention", period, Period::parse),
             archive_after: self.converted(node, "archiveAfter", period, Period::parse),
             stage: self.text(node, "stage"),

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::tree::{Map, Yaml};
 use super::{bounds, value, weir_property};
+use crate::sensor::Shape;
 use crate::{
     Aggregate, Buckets, Check, Comparison, Contract, Dimension, DriftMeasure, Literal, Object, OutlierLimit, Reference,
-    Rule, Severity, Threshold, Type,
+    Rule, Severity, Term, Threshold, Type,
 };
 
 impl Check {
@@ -40,6 +41,7 @@ impl Check {
             Self::Drift { .. } => "drift",
             Self::Reconcile { .. } => "reconcile",
             Self::Columns { .. } | Self::ColumnCount => "columns",
+            Self::Sensor(test) => test.sensor.name(),
             Self::Unchecked(_) => "custom",
         }
     }
@@ -52,6 +54,7 @@ impl Check {
             DuplicateValues(_) => Dimension::Uniqueness,
             ForeignKey { .. } | Expression(_) | Sql(_) | Order { .. } | Reconcile { .. } => Dimension::Consistency,
             Freshness(_) => Dimension::Timeliness,
+            Sensor(test) => test.sensor.dimension(),
             Aggregate(_) | Outliers(_) | Drift { .. } | MostCommon(_) => Dimension::Accuracy,
             InvalidValues { .. } | Range { .. } | Columns { .. } | ColumnCount | Unchecked(_) => Dimension::Validity,
         }
@@ -85,12 +88,15 @@ pub(super) fn quality(rule: &Rule, data_type: &Type) -> Option<Map> {
         }
     };
     let dimension = if rule.dimension == Dimension::Validity { "conformity" } else { rule.dimension.name() };
+    let states_warning = rule.severity == Severity::Warning && !matches!(rule.check, Check::Sensor(_));
     Some(
         Map::default()
             .maybe("name", (rule.label != rule.check.name()).then_some(&rule.label))
             .maybe("description", rule.description.as_ref())
             .then(body)
-            .maybe("severity", (rule.severity == Severity::Warning).then_some("warning"))
+            .maybe("severity", states_warning.then_some("warning"))
+            .maybe("scheduler", rule.schedule.as_ref().map(|_| "cron"))
+            .maybe("schedule", rule.schedule.as_ref().map(|schedule| &schedule.cron))
             .maybe("dimension", (rule.dimension != rule.check.usual_dimension()).then_some(dimension)),
     )
 }
@@ -124,9 +130,21 @@ fn arguments(rule: &Rule, data_type: &Type) -> Map {
         .with("weights", Yaml::list(weights.iter().copied()))
         .with("measure", if *measure == DriftMeasure::KullbackLeibler { "kl" } else { "psi" }),
         Check::Reconcile { with } => {
-            map.with("with", in_file(with, &with.object)).maybe("property", with.properties.first())
+            map.with("with", with.in_file(&with.object)).maybe("property", with.properties.first())
         }
         Check::Columns { names, ordered } => map.with("names", Yaml::list(names)).flag("ordered", *ordered),
+        Check::Sensor(test) => test.shaped().fold(map, |map, (name, shape, terms)| {
+            let term = |it: &Term| match it.text == Term::OPEN
+                || (it.number.is_some() && matches!(shape, Shape::Numbers(_)))
+            {
+                true => Yaml::bare(&it.text),
+                false => (&it.text).into(),
+            };
+            match terms {
+                [only] if !matches!(shape, Shape::Numbers(0) | Shape::Names) => map.with(name, term(only)),
+                _ => map.with(name, Yaml::list(terms.iter().map(term))),
+            }
+        }),
         _ => map,
     }
 }
@@ -169,7 +187,7 @@ fn key_parts(key: &Reference, contract: &Contract) -> Yaml {
         // ODCS has no way to quote a name, so odd ones go by their ids.
         let object_id = object.and_then(|object| object.id.as_ref()).unwrap_or(&key.object);
         let id = object.and_then(|object| object.properties[object.index_of(name)?].id.as_ref()).unwrap_or(name);
-        in_file(key, &format!("schema/{object_id}/properties/{id}"))
+        key.in_file(&format!("schema/{object_id}/properties/{id}"))
     };
     match &key.properties[..] {
         [only] => part(only).into(),
@@ -177,22 +195,21 @@ fn key_parts(key: &Reference, contract: &Contract) -> Yaml {
     }
 }
 
-fn in_file(reference: &Reference, path: &str) -> String {
-    reference.file.as_ref().map_or_else(|| path.to_owned(), |file| format!("{file}#{path}"))
-}
-
 pub(super) fn service_levels(object: &Object) -> impl Iterator<Item = Map> {
-    object.rules.iter().filter_map(|rule| {
-        let Check::Freshness(age) = rule.check else { return None };
+    let level = |label: &str, age: Duration, property: Option<&String>| {
         let (count, unit) = in_largest_unit(age);
-        let label = if matches!(rule.label.as_str(), "latency" | "ly") { &rule.label } else { "freshness" };
-        let level = Map::default()
+        Map::default()
             .with("property", label)
             .with("value", Yaml::bare(count))
             .with("unit", unit)
-            .maybe("element", rule.property.as_ref().map(|property| format!("{}.{property}", object.name)));
-        Some(level.maybe("description", rule.description.as_ref()))
-    })
+            .maybe("element", property.map(|property| format!("{}.{property}", object.name)))
+    };
+    let freshness = object.rules.iter().filter_map(move |rule| {
+        let Check::Freshness(age) = rule.check else { return None };
+        let label = if matches!(rule.label.as_str(), "latency" | "ly") { &rule.label } else { "freshness" };
+        Some(level(label, age, rule.property.as_ref()).maybe("description", rule.description.as_ref()))
+    });
+    freshness.chain(object.settings.watch.frequency.map(|it| level("frequency", it, object.settings.time.as_ref())))
 }
 
 fn in_largest_unit(age: Duration) -> (u128, &'static str) {

@@ -1,13 +1,14 @@
 //! The values of the custom property named `weir`.
 
 use super::tree::{Map, Yaml};
-use crate::{DecimalMark, Mode, Property, ReadOptions, Settings, Unpivot, Zone};
+use crate::{DecimalMark, Mode, Property, ReadOptions, Sensor, Settings, Unpivot, Watch, Zone};
 
 pub(super) fn of_object(settings: &Settings) -> Map {
     Map::default()
         .maybe("time", settings.time.as_ref())
         .unless_empty("series", Yaml::list(&settings.series))
         .maybe("every", settings.every.map(|period| humantime::format_duration(period).to_string()))
+        .maybe("every", settings.watch.is_on_events.then_some("event"))
         .maybe("retention", settings.retention.map(|period| period.to_string()))
         .maybe("archiveAfter", settings.archive_after.map(|period| period.to_string()))
         .maybe("stage", settings.stage.as_ref())
@@ -17,7 +18,39 @@ pub(super) fn of_object(settings: &Settings) -> Map {
         .unless_empty("partitionBy", Yaml::list(&settings.partition_by))
         .flag("strict", settings.strict)
         .maybe("formerly", settings.formerly.as_ref())
+        .then(watch(&settings.watch))
         .unless_empty("read", read_options(&settings.read))
+}
+
+fn watch(watch: &Watch) -> Map {
+    let calendar = watch.calendar.as_ref().map(|calendar| {
+        let zone = Map::default().with("timezone", zone_name(calendar.zone).unwrap_or("UTC".to_owned()));
+        calendar.spelt().into_iter().fold(zone, |map, (key, values)| map.unless_empty(key, Yaml::list(values)))
+    });
+    Map::default()
+        .maybe("monitor", watch.is_off.then_some(false))
+        .then(learn(&watch.learn))
+        .maybe("masterData", watch.master_data.as_ref().map(|to| to.in_file(&to.object)))
+        .maybe("everyFrom", watch.every_from.as_ref())
+        .maybe("active", watch.active.as_ref().map(|condition| &condition.text))
+        .maybe("calendar", calendar)
+        .maybe("window", watch.window.map(|period| humantime::format_duration(period).to_string()))
+        .flag("hold", watch.hold)
+}
+
+fn learn(tests: &Option<Vec<Sensor>>) -> Map {
+    let listed = |tests: &Vec<Sensor>| match tests.is_empty() {
+        true => false.into(),
+        false => Yaml::list(tests.iter().map(|test| test.name())),
+    };
+    Map::default().maybe("learn", tests.as_ref().map(listed))
+}
+
+/// What `weir diff` shows of these settings.
+pub(crate) fn watch_text(settings: &Watch) -> Option<String> {
+    let events = Map::default().maybe("every", settings.is_on_events.then_some("event"));
+    let frequency = settings.frequency.map(|period| humantime::format_duration(period).to_string());
+    Yaml::from(events.then(watch(settings)).maybe("frequency", frequency)).flow().filter(|text| text != "{}")
 }
 
 fn read_options(options: &ReadOptions) -> Map {
@@ -48,6 +81,7 @@ fn unpivot(unpivot: &Unpivot) -> Map {
 pub(super) fn of_property(property: &Property) -> Map {
     Map::default()
         .maybe("unit", property.unit.as_ref())
+        .then(learn(&property.learn))
         .unless_empty("missing", Yaml::list(&property.notation.missing))
         .unless_empty("from", Yaml::list(&property.notation.from))
         .maybe("epoch", property.notation.epoch_nanos.map(epoch_name))

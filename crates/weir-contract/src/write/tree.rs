@@ -147,7 +147,7 @@ impl Yaml {
         }
     }
 
-    fn flow(&self) -> Option<String> {
+    pub fn flow(&self) -> Option<String> {
         let inner = |value: &Self| match value {
             Self::Map(Map { comment: Some(_), .. }) => None,
             _ => value.flow(),

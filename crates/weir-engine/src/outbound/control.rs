@@ -19,7 +19,7 @@ pub enum ConnectorState {
     /// Something that it was given failed, and will be tried again.
     Failing,
     Paused,
-    /// No pipeline names it.
+    /// No pipeline names it, and it has no `owners`.
     Unused,
 }
 
@@ -57,7 +57,7 @@ impl Session {
         })
     }
 
-    fn connector_info(&self, Connector { name, type_name, description, .. }: &Connector) -> ConnectorInfo {
+    fn connector_info(&self, Connector { name, type_name, description, owners, .. }: &Connector) -> ConnectorInfo {
         let (mut tallies, mut error) = (Vec::new(), None);
         for (_, task) in self.tenant.outbound.0.lock().iter().filter(|(it, _)| it.connector.as_ref() == Some(name)) {
             let status = task.status.lock().clone();
@@ -71,7 +71,7 @@ impl Session {
                     error = error.or(failing.last_error.filter(|_| failing.keys > 0));
                     tallies.push(Tally { lag: status.lag + failing.keys, ..Tally::default() });
                 }
-                Job::Watch(_) => {}
+                Job::Watch(_) | Job::Herald(_) => {}
             }
         }
         let planned = self.tenant.pipelines.planned.read();
@@ -84,7 +84,7 @@ impl Session {
             state: match error {
                 _ if self.tenant.pipelines.paused.lock().contains(&pause_name(name)) => ConnectorState::Paused,
                 Some(_) => ConnectorState::Failing,
-                None if pipelines.is_empty() => ConnectorState::Unused,
+                None if pipelines.is_empty() && owners.is_empty() => ConnectorState::Unused,
                 None => ConnectorState::Ok,
             },
             lag: tallies.iter().map(|it| it.lag).sum(),

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use weir_core::{Error, Result};
 use weir_pipeline::Spec;
-use weir_sink::{Courier, Fetch, Fetcher, Route, Use, Watch, Watcher};
+use weir_sink::{Courier, Fetch, Fetcher, Herald, Route, Use, Watch, Watcher};
 use weir_stream::consumer::{Consumer, Status, drive};
 
 use super::{Connectors, pause_name};
@@ -30,6 +30,7 @@ pub(super) enum Job {
     Watch(Watch),
     Route(Route),
     Fetch(Fetch),
+    Herald(Herald),
 }
 
 pub(super) struct Task {
@@ -84,7 +85,7 @@ impl Session {
             let closed = match task.job {
                 Job::Watch(watch) => watch.close().await,
                 Job::Route(route) => route.close().await,
-                Job::Fetch(_) => Ok(()),
+                Job::Fetch(_) | Job::Herald(_) => Ok(()),
             };
             closed.unwrap_or_else(|error| tracing::warn!(?owner, %error, "a removed alert or sink was not closed"));
         }
@@ -97,6 +98,7 @@ impl Session {
                 Job::Watch(watch) => (watch.open().await, Box::new(Watcher::new(watch))),
                 Job::Route(route) => (route.open().await, Box::new(Courier::new(route))),
                 Job::Fetch(fetch) => (fetch.open().await, Box::new(Fetcher::new(fetch))),
+                Job::Herald(herald) => (Ok(()), Box::new(herald)),
             };
             let name = [Some(&self.tenant.name), owner.pipeline.as_ref(), owner.connector.as_ref()];
             let (name, status) = (name.into_iter().flatten().cloned().collect::<Vec<_>>().join("/"), Arc::default());
@@ -114,6 +116,11 @@ impl Session {
         for planned in pipelines {
             jobs.extend(self.jobs_of(&planned.spec, &connectors).await?);
         }
+        if connectors.values().any(|(connector, _)| !connector.owners.is_empty()) {
+            let (incidents, alerts) =
+                (self.make_system_stream("incidents").await?, self.make_system_stream("alerts").await?);
+            jobs.push((None, Job::Herald(Herald { incidents, alerts })));
+        }
         // Notices may be waiting for a connector that no alert names any more.
         if let Some(alerts) = self.tenant.system_stream("system.alerts") {
             for (connector, permit) in connectors.into_values().filter(|(it, _)| it.check_use(Use::Alerts).is_ok()) {
@@ -124,6 +131,7 @@ impl Session {
         let described = |(pipeline, job): (Option<String>, Job)| {
             let (connector, source, settings) = match &job {
                 Job::Watch(it) => (None, &it.source, format!("{:?}", it.alert)),
+                Job::Herald(it) => (None, &it.incidents, String::new()),
                 Job::Route(it) => (Some(&it.connector), &it.source, format!("{:?}", it.permit)),
                 Job::Fetch(it) => (
                     Some(&it.connector),

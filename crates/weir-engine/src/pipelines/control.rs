@@ -19,6 +19,8 @@ pub enum PipelineState {
     /// Starting, or computing its whole answer.
     Computing,
     Paused,
+    /// A rule of one of its inputs fails.
+    Held,
     /// Its last step failed, and will be tried again.
     Failing,
 }
@@ -32,6 +34,8 @@ pub struct PipelineInfo {
     /// Changes to its inputs that it has yet to read.
     pub lag: u64,
     pub error: Option<String>,
+    /// The incident that it waits for.
+    pub held_by: Option<String>,
     pub next_run: Option<String>,
     pub output: String,
     pub owner: Option<String>,
@@ -73,10 +77,12 @@ impl Session {
         let schedule =
             spec.schedule.iter().map(|it| format!("{} {}", it.cron, it.timezone.as_deref().unwrap_or("UTC")));
         let runs: Vec<_> = schedule.chain(spec.after.iter().map(|name| format!("after {name}"))).collect();
+        let held_by = progress.and_then(|progress| progress.held_by());
         PipelineInfo {
             name: spec.name.clone(),
             state: match progress.map_or(spec.sql.is_none(), |progress| progress.is_settled()) {
                 _ if pipelines.paused.lock().contains(&spec.name) => PipelineState::Paused,
+                _ if held_by.is_some() => PipelineState::Held,
                 _ if error.is_some() => PipelineState::Failing,
                 true => PipelineState::Running,
                 false => PipelineState::Computing,
@@ -92,6 +98,7 @@ impl Session {
             sql: spec.sql.clone(),
             outline: outline.clone(),
             error,
+            held_by,
         }
     }
 

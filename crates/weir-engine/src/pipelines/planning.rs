@@ -53,6 +53,9 @@ impl Session {
         for spec in weir_pipeline::in_order(&specs, &known).map_err(|error| faulty("nothing was applied", error))? {
             let Some((_, record)) = pipelines.iter().find(|(it, _)| it.name == spec.name) else { continue };
             let (resource, file) = (record.name.clone(), record.file.clone());
+            if spec.sql.as_ref().is_some_and(|sql| sql.to_lowercase().contains("flag")) {
+                self.add_flags_to(&mut known)?;
+            }
             let planned = self.plan_pipeline(spec, &file, &mut known, &mut planning.contracts).await;
             let (outline, notices) = match planned
                 .and_then(|it| Self::check_outbound(spec, &known, &connectors).map(|()| it))
@@ -65,6 +68,8 @@ impl Session {
                 }
             };
             let streams = outline.inputs.iter().map(|input| input.stream.as_str()).chain([spec.stream()]);
+            // The contract of flags follows from their stream's.
+            let streams = streams.map(|name| name.strip_prefix(weir_pipeline::FLAGS).unwrap_or(name));
             let contracts = streams.filter_map(|name| known.get(name)).map(|it| &it.definition.contract);
             let contracts: Vec<_> = contracts.map(|it| (&it.document.text, &it.variables)).collect();
             let signature = format!("{spec:?} {contracts:?}");

@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, RwLock};
 use tokio_util::task::AbortOnDropHandle;
 use weir_core::{Error, ErrorKind, Result};
-use weir_pipeline::{Host, Progress, Run, Running};
+use weir_pipeline::{FLAGS, Host, Progress, Run, Running};
 use weir_quality::{Gate, Referenced};
 use weir_sql::SqlEngine;
-use weir_stream::consumer::{Consumer, Status, drive};
+use weir_stream::consumer::{Clearance, Consumer, Status, drive};
 use weir_stream::{Stream, Write};
 
 use super::Planned;
@@ -67,7 +67,8 @@ impl Session {
 
     /// Starts those that are neither running nor paused. `requested` is to compute its whole answer first.
     pub(crate) async fn start_pipelines(&self, requested: Option<&str>) -> Result<()> {
-        let (pipelines, outbound) = (&self.tenant.pipelines, self.start_outbound().await);
+        let (pipelines, outbound) =
+            (&self.tenant.pipelines, self.start_outbound().await.and(self.start_monitors().await));
         for planned in { pipelines.planned.read().clone() }.iter().filter(|_| self.engine.options.runs_pipelines) {
             let name = &planned.spec.name;
             if pipelines.started.lock().contains_key(name) {
@@ -109,7 +110,15 @@ impl Host for Session {
     }
 
     fn streams(&self) -> BTreeMap<String, Arc<Stream>> {
-        self.tenant.streams().into_iter().collect()
+        let with_flags = |(name, stream): (String, Arc<Stream>)| {
+            let flags = self.stored_flags(&stream.definition()).map(|flags| (format!("{FLAGS}{name}"), flags));
+            flags.into_iter().chain([(name, stream)])
+        };
+        self.tenant.streams().into_iter().flat_map(with_flags).collect()
+    }
+
+    fn clearance(&self, input: &Stream) -> Clearance {
+        self.clearance_of(input)
     }
 
     fn output_of(&self, pipeline: &str) -> Option<Arc<Stream>> {

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use weir_contract::Type;
 use weir_core::text;
+use weir_sensor::is_conventional_marker;
 
 use super::{Field, Guesser, most_strays};
 use crate::names::is_among;
@@ -12,8 +13,6 @@ use crate::sample::Values;
 const WRITTEN: &str = r"NULL null Null \N NA NaN nan NAN NaT None MM <NA>";
 /// People type these, so a few are mistakes for `check` to point at.
 const TYPED: &str = "n/a n.a. na #n/a nil none missing - -- --- ? . m nd n.d.";
-/// The ends of 16-bit registers, and what some loggers write for a failed measurement.
-const REGISTER_ENDS: [f64; 6] = [-32768.0, -32767.0, 32767.0, 65535.0, -6999.0, -7999.0];
 
 pub(crate) fn is_known(text: &str) -> bool {
     is_among(text, WRITTEN) || is_among(&text.to_lowercase(), TYPED)
@@ -33,14 +32,6 @@ pub(super) fn words(values: &Values) -> Vec<String> {
     known.filter(|(text, _)| is_habit || is_among(text, WRITTEN)).map(|(text, _)| text.to_owned()).collect()
 }
 
-/// `-999`, `9999.9` and their kin.
-pub(crate) fn is_conventional(number: f64) -> bool {
-    let digits = number.abs().to_string().replace('.', "");
-    let least_nines = if number < 0.0 { 2 } else { 3 };
-    REGISTER_ENDS.contains(&number)
-        || (number.abs() >= 99.0 && digits.len() >= least_nines && digits.bytes().all(|digit| digit == b'9'))
-}
-
 /// The numbers that are no measurements: they have the look of a marker, and lie well apart from the rest.
 ///
 /// It takes less where another column has shown a number to be one of the `established`.
@@ -50,8 +41,10 @@ pub(super) fn sentinels(numbers: &[(f64, u64)], established: &[f64]) -> Vec<f64>
     };
     let (least, most) = ends(&mut numbers.iter().map(|(number, _)| *number));
     let is_round = |number: f64| number < 0.0 && number % 100.0 == 0.0;
-    let mut candidates: Vec<_> =
-        [least, most].into_iter().filter(|end| end.is_finite() && (is_conventional(*end) || is_round(*end))).collect();
+    let mut candidates: Vec<_> = [least, most]
+        .into_iter()
+        .filter(|end| end.is_finite() && (is_conventional_marker(*end) || is_round(*end)))
+        .collect();
     candidates.dedup();
     let rest = numbers.iter().map(|(number, _)| *number).filter(|number| !candidates.contains(number));
     let (variety, (rest_least, rest_most)) = (rest.clone().count(), ends(&mut { rest }));
@@ -62,8 +55,8 @@ pub(super) fn sentinels(numbers: &[(f64, u64)], established: &[f64]) -> Vec<f64>
         let is_far = is_apart && variety >= 3 && gap > 3.0 * (rest_most - rest_least);
         match candidate {
             _ if established.contains(&candidate) && candidate < 0.0 => is_apart || (times > 2 && candidate < -1000.0),
-            ..=-999.0 if is_conventional(candidate) => is_apart,
-            _ if is_conventional(candidate) => is_far && times >= 2,
+            ..=-999.0 if is_conventional_marker(candidate) => is_apart,
+            _ if is_conventional_marker(candidate) => is_far && times >= 2,
             _ => is_far && times >= 3,
         }
     });

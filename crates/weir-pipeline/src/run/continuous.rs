@@ -1,20 +1,20 @@
 //! Keeps the output up to date, a step at a time.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use datafusion::error::Result as Computed;
 use foldhash::HashSet;
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use weir_core::{Error, ErrorKind, Result};
 use weir_sql::sql_error;
 use weir_stream::consumer::Wait;
-use weir_stream::{Cursor, Snapshot, Stride, Write};
+use weir_stream::{Cursor, Snapshot, Stream, Stride, Write};
 
 use super::finality::Finality;
 use super::target::frozen_before;
-use super::{Cause, Mark, Prepared};
+use super::{ASK_AGAIN, Cause, Mark, Prepared};
 use crate::tree::{Delta, FINAL, Selector, Step, Tree, rows};
 
 pub(super) const MOST_STEP_ROWS: usize = 256 << 10;
@@ -73,9 +73,13 @@ impl Continuous {
 
     /// `None` if the step was too large, after which it must be resumed: with smaller ones, or from a whole answer.
     pub async fn step(&mut self, most_rows: &mut usize) -> Result<Option<Wait>> {
+        // A pipeline that is held must not keep a turn from the others.
+        self.prepared.cleared(&self.cursors).await;
         let is_large = self.prepared.context.progress.lag() > SMALL_STEP_ROWS;
         let turn = if is_large { LARGE_STEPS.acquire().await.ok() } else { None };
-        let snapshots: Vec<_> = self.prepared.inputs.iter().map(|input| input.snapshot()).collect();
+        let Some(snapshots) = self.prepared.cleared(&self.cursors).now_or_never() else {
+            return Ok(Some(Wait::not_at_all()));
+        };
         let tree = self.prepared.plan.tree.as_ref().ok_or_else(|| Error::internal("it was not planned in steps"))?;
         let strides = match self.strides(tree, &snapshots, *most_rows).await {
             Err(error) if error.kind == ErrorKind::Conflict => return self.start_over(Cause::Records, turn).await,
@@ -114,9 +118,13 @@ impl Continuous {
         self.cursors = to;
 
         let is_behind = snapshots.iter().zip(&self.cursors).any(|(snapshot, cursor)| snapshot.end() != *cursor);
+        let holds = |input: &Arc<Stream>| input.definition().gate.object.settings.watch.hold;
         Ok(Some(match taken {
             _ if is_behind => Wait::not_at_all(),
             1.. if revises => Wait::at_most(if taken >= BUSY_ROWS { BUSY_COALESCE } else { COALESCE }),
+            0 if self.prepared.context.progress.lag() > 0 && self.prepared.inputs.iter().any(holds) => {
+                Wait::at_most(ASK_AGAIN)
+            }
             _ => Wait {
                 for_changes: self.prepared.inputs.iter().cloned().zip(self.cursors.iter().cloned()).collect(),
                 at_most: self.finality.as_ref().filter(|finality| finality.has_open()).map(|_| COALESCE),

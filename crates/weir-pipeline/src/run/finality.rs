@@ -62,7 +62,8 @@ fn ends(batch: &RecordBatch) -> Result<Vec<i64>> {
 impl Finality {
     pub fn new<'a>(spec: &Spec, inputs: impl Iterator<Item = &'a Object>, floor: Option<i64>) -> Self {
         let clock = |input: &Object| {
-            let (time, settings) = (input.event_time()?.to_owned(), &input.settings);
+            let has_own_time = !input.name.starts_with(crate::FLAGS);
+            let (time, settings) = (input.event_time().filter(|_| has_own_time)?.to_owned(), &input.settings);
             // Master data and calendars hold nothing up by their silence.
             let median = if settings.mode == Mode::Upsert { i64::MAX } else { i64::MIN };
             Some(Clock { time, series: settings.series.clone(), newest: HashMap::default(), median })

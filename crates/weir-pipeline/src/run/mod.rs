@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use weir_core::{Error, Result, StreamId, clock};
 use weir_quality::{Gate, Referenced};
 use weir_sql::SqlEngine;
-use weir_stream::consumer::{Consumer, Wait};
-use weir_stream::{Cursor, Stream};
+use weir_stream::consumer::{Clearance, Consumer, Wait};
+use weir_stream::{Cursor, Snapshot, Stream};
 
 use self::continuous::{Continuous, MOST_STEP_ROWS};
 use self::target::Target;
@@ -24,6 +24,8 @@ use crate::{Known, Plan, Spec};
 
 /// How often a scheduled pipeline looks at the clock, which may be set, and at those that it runs after.
 const GLANCE: Duration = Duration::from_millis(500);
+/// How often it asks again for an input that it may not read all of.
+const ASK_AGAIN: Duration = Duration::from_millis(100);
 const MARK: &str = "pipeline";
 
 /// What a pipeline needs of its tenant.
@@ -35,6 +37,8 @@ pub trait Host: Send + Sync {
 
     /// The stream that the pipeline of this name writes.
     fn output_of(&self, pipeline: &str) -> Option<Arc<Stream>>;
+
+    fn clearance(&self, input: &Stream) -> Clearance;
 
     async fn referenced(&self, gate: &Gate) -> Result<Vec<Referenced>>;
 
@@ -100,6 +104,7 @@ struct Position {
     cursors: Vec<(Arc<Stream>, Cursor)>,
     is_settled: bool,
     next_run: Option<i64>,
+    held_by: Option<String>,
 }
 
 impl Progress {
@@ -111,6 +116,10 @@ impl Progress {
     /// False until it has started, and while it computes its whole answer.
     pub fn is_settled(&self) -> bool {
         self.0.lock().is_settled
+    }
+
+    pub fn held_by(&self) -> Option<String> {
+        self.0.lock().held_by.clone()
     }
 
     pub fn next_run(&self) -> Option<i64> {
@@ -171,7 +180,7 @@ impl Context {
 
     fn upstream(&self) -> String {
         let outputs = self.spec.after.iter().filter_map(|name| self.host.output_of(name)).map(|it| it.snapshot());
-        let mark = |output: weir_stream::Snapshot| (output.end().to_string(), output.mark(MARK).map(str::to_owned));
+        let mark = |output: Snapshot| (output.end().to_string(), output.mark(MARK).map(str::to_owned));
         digest(&format!("{:?}", outputs.map(mark).collect::<Vec<_>>()))
     }
 
@@ -244,7 +253,8 @@ impl Running {
         if let Some(cause) = due.filter(|due| *due <= now).map(|_| Cause::Schedule).or(after) {
             return self.context.prepare().await?.refresh(cause, None).await.map(|_| Wait::not_at_all());
         }
-        *self.context.progress.0.lock() = Position { cursors: Vec::new(), is_settled: true, next_run: due };
+        *self.context.progress.0.lock() =
+            Position { cursors: Vec::new(), is_settled: true, next_run: due, held_by: None };
         Ok(Wait::at_most(due.map_or(GLANCE, |due| GLANCE.min(Duration::from_micros((due - now) as u64)))))
     }
 
@@ -292,6 +302,24 @@ impl Run {
 }
 
 impl Prepared {
+    /// Waits until every input may be read, at least as far as its cursor if it has one.
+    async fn cleared(&self, cursors: &[Cursor]) -> Vec<Snapshot> {
+        loop {
+            let clear = |(place, input): (usize, &Arc<Stream>)| match self.context.host.clearance(input) {
+                Clearance::Free => Ok(input.snapshot()),
+                Clearance::Through(it) if cursors.get(place).is_none_or(|at| it.end().distance_to(at) == 0) => Ok(*it),
+                Clearance::Held(reason) => Err(Some(reason)),
+                _ => Err(None),
+            };
+            let snapshots: Result<Vec<_>, _> = self.inputs.iter().enumerate().map(clear).collect();
+            self.context.progress.0.lock().held_by = snapshots.as_ref().err().cloned().flatten();
+            match snapshots {
+                Ok(snapshots) => return snapshots,
+                Err(_) => tokio::time::sleep(ASK_AGAIN).await,
+            }
+        }
+    }
+
     fn cursors_in(&self, mark: &Mark) -> Result<Vec<Cursor>> {
         let cursor =
             |(cursor, input): (&String, &Arc<Stream>)| cursor.parse::<Cursor>()?.within(&input.snapshot().end());
@@ -300,6 +328,6 @@ impl Prepared {
 
     fn report(&self, cursors: &[Cursor]) {
         let cursors = self.inputs.iter().cloned().zip(cursors.iter().cloned()).collect();
-        *self.context.progress.0.lock() = Position { cursors, is_settled: true, next_run: None };
+        *self.context.progress.0.lock() = Position { cursors, is_settled: true, ..Position::default() };
     }
 }

@@ -75,6 +75,7 @@ impl Prepared {
     /// As of the cursors, or of now. If it is cut short, the mark says so and it starts again.
     pub(super) async fn refresh(&self, cause: Cause, at: Option<Vec<Cursor>>) -> Result<Mark> {
         let (spec, host) = (&self.context.spec, &self.context.host);
+        self.cleared(&[]).await;
         self.context.progress.0.lock().is_settled = false;
         let mut mark = Mark { fingerprint: self.fingerprint.clone(), cause, ..Mark::default() };
         self.target.write(Write::default(), Some(&mark)).await?;

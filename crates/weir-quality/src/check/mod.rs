@@ -3,12 +3,14 @@
 mod ledger;
 mod report;
 mod row_files;
+mod sensors;
 mod spool;
 mod table_rules;
 mod table_sql;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use std::sync::Arc;
 
@@ -18,10 +20,12 @@ use weir_format::{Decoder, Source};
 
 pub use self::report::*;
 pub use self::row_files::RowFiles;
+use self::sensors::SensorRun;
 use self::spool::Spool;
 pub(crate) use self::table_rules::lint_table_rules;
 pub(crate) use self::table_sql::fill_placeholders;
-pub use self::tally::Tally;
+pub use self::tally::{Tally, is_by_rows};
+pub use self::window::WindowCheck;
 use crate::parallel::map_in_order;
 use crate::{Gate, Referenced, reference_hashes};
 
@@ -53,19 +57,30 @@ pub fn check(datasets: &[Dataset], row_files: &mut RowFiles) -> Result<Report> {
         let gate = &dataset.gate;
         let needs_spool =
             reads_others || (dataset.foreign_file.is_none() && gate.table_rules.iter().any(table_sql::reads_rows));
-        let mut spool = needs_spool.then(|| Spool::new(dataset)).transpose()?;
+        let mut spool = needs_spool.then(|| Spool::new(gate, dataset.foreign_file.clone())).transpose()?;
         if dataset.foreign_file.is_none() {
             let referenced =
                 gate.foreign_keys.iter().map(|key| referenced(&key.to, datasets)).collect::<Result<Vec<_>>>()?;
             let mut tally = Tally::new(gate.clone(), referenced.clone());
-            for input in &dataset.inputs {
+            let mut sensors = SensorRun::new(dataset, datasets, row_files.wants_flags())?;
+            for (input, left) in dataset.inputs.iter().zip((0..dataset.inputs.len()).rev()) {
                 tally.start_input((dataset.inputs.len() > 1).then(|| input.name.clone()));
                 let consume = |judged| {
                     let (judged, taken) = tally.take(judged)?;
                     spool.iter_mut().try_for_each(|spool| spool.write(&judged.decoded))?;
+                    sensors.iter_mut().try_for_each(|sensors| sensors.take(&judged, &taken, &tally, row_files))?;
                     row_files.write(gate, &input.name, &judged, &taken)
                 };
                 read(dataset, input, |decoded| gate.judge(decoded, &referenced), consume)?;
+                sensors.iter_mut().try_for_each(|sensors| sensors.settle(left == 0, &tally, row_files))?;
+            }
+            match sensors {
+                Some(sensors) => sensors.report_to(&mut tally),
+                None if row_files.wants_flags() => {
+                    let why = if gate.object.time_column().is_some() { "nothing to test" } else { "no `time` setting" };
+                    tally.notices.push(format!("{}: there are no flags, since it has {why}", gate.object.name));
+                }
+                None => {}
             }
             tallies.push(tally);
         } else if let Some(spool) = &mut spool {

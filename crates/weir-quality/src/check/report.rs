@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use weir_contract::{Contract, Dimension, Severity};
 use weir_core::clock;
 
 use super::Tally;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     #[default]
@@ -29,7 +29,8 @@ impl Verdict {
     }
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Report {
     pub verdict: Verdict,
     pub rows: u64,
@@ -39,8 +40,7 @@ pub struct Report {
     pub quarantined: u64,
     pub duplicates: u64,
     pub rules: Vec<RuleReport>,
-    /// From 0 to 1; `None` for a dimension that no rule measured.
-    pub scores: BTreeMap<Dimension, Option<f64>>,
+    pub scores: Scores,
     pub objects: Vec<ObjectReport>,
     pub notices: Vec<String>,
     pub contract: ContractReport,
@@ -50,12 +50,13 @@ pub struct Report {
     pub checked_at: String,
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ContractReport {
     /// Its `name`, or else its `id`.
     pub name: String,
     pub version: String,
     pub file: String,
+    pub owner: Option<String>,
 }
 
 impl From<&Contract> for ContractReport {
@@ -64,11 +65,12 @@ impl From<&Contract> for ContractReport {
             name: contract.name.as_ref().unwrap_or(&contract.id).clone(),
             version: contract.version.clone(),
             file: contract.document.name.clone(),
+            owner: contract.owner.clone(),
         }
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ObjectReport {
     pub name: String,
     pub rows: u64,
@@ -76,9 +78,10 @@ pub struct ObjectReport {
     pub absent_columns: Vec<String>,
     /// Schema drift: what the data has and the contract does not.
     pub undeclared_columns: Vec<String>,
+    pub scores: Scores,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RuleReport {
     pub object: String,
     pub property: Option<String>,
@@ -98,7 +101,7 @@ pub struct RuleReport {
     pub samples: Vec<Sample>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     /// Among the file's data rows, from 1.
     pub row: u64,
@@ -112,9 +115,19 @@ pub struct Sample {
 
 /// The cells, or rows, that a dimension was measured on.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Share {
+pub struct Share {
     pub bad: u64,
     pub all: u64,
+}
+
+/// From 0 to 1; `None` for a dimension that no rule measured.
+pub type Scores = BTreeMap<Dimension, Option<f64>>;
+
+impl Share {
+    pub fn scores(shares: &BTreeMap<Dimension, Self>) -> Scores {
+        let score = |share: &Self| (share.all > 0).then(|| 1.0 - share.bad.min(share.all) as f64 / share.all as f64);
+        Dimension::ALL.map(|dimension| (dimension, shares.get(&dimension).and_then(score))).into()
+    }
 }
 
 impl Report {
@@ -127,8 +140,7 @@ impl Report {
                 *total = Share { bad: total.bad + share.bad.min(share.all), all: total.all + share.all };
             }
         }
-        let score = |share: &Share| (share.all > 0).then(|| 1.0 - share.bad as f64 / share.all as f64);
-        report.scores = Dimension::ALL.map(|dimension| (dimension, shares.get(&dimension).and_then(score))).into();
+        report.scores = Share::scores(&shares);
         report.verdict = report.rules.iter().map(|rule| rule.verdict).max().unwrap_or_default();
         report
     }

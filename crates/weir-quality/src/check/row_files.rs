@@ -1,4 +1,4 @@
-//! `--good-rows` and `--bad-rows`.
+//! `--good-rows`, `--bad-rows` and `--flags`.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -27,10 +27,12 @@ const SORTING: &str = "sorting rows";
 pub struct RowFiles {
     good: Option<PathBuf>,
     bad: Option<PathBuf>,
+    flags: Option<PathBuf>,
     /// With several objects, each has its own files: `bad.orders.csv`.
     per_object: bool,
     good_rows: BTreeMap<PathBuf, GoodRows>,
-    bad_rows: BTreeMap<PathBuf, Writer<BufWriter<File>>>,
+    /// Of bad rows, and of flags.
+    writers: BTreeMap<PathBuf, Writer<BufWriter<File>>>,
 }
 
 /// These wait in a temporary file, since only the last batch settles whether there is an `_extra` column.
@@ -40,14 +42,38 @@ struct GoodRows {
 }
 
 impl RowFiles {
-    pub fn new(good: Option<PathBuf>, bad: Option<PathBuf>, per_object: bool) -> Result<Self> {
-        good.iter().chain(&bad).try_for_each(|path| OutputFormat::of_file(&path.to_string_lossy()).map(drop))?;
-        Ok(Self { good, bad, per_object, ..Self::default() })
+    pub fn new([good, bad, flags]: [Option<PathBuf>; 3], per_object: bool) -> Result<Self> {
+        let files = Self { good, bad, flags, per_object, ..Self::default() };
+        files.paths().try_for_each(|path| OutputFormat::of_file(&path.to_string_lossy()).map(drop))?;
+        Ok(files)
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.good.iter().chain(&self.bad).chain(&self.flags)
+    }
+
+    pub(super) fn wants_flags(&self) -> bool {
+        self.flags.is_some()
+    }
+
+    /// `flags` gives each flag's row, and its file if there are several, and the flags themselves.
+    pub(super) fn write_flags(
+        &mut self,
+        gate: &Gate,
+        flags: impl FnOnce() -> Result<(Vec<(u64, Option<String>)>, RecordBatch)>,
+    ) -> Result<()> {
+        let Some(path) = self.flags.as_deref().map(|path| self.path_for(path, gate)) else { return Ok(()) };
+        let (places, flags) = flags()?;
+        let rows = Arc::new(Int64Array::from_iter_values(places.iter().map(|(row, _)| *row as i64))) as ArrayRef;
+        let files = Arc::new(places.iter().map(|(_, file)| file.as_deref()).collect::<StringViewArray>()) as ArrayRef;
+        let own = flags.schema_ref().fields().iter().map(|field| field.name().clone()).zip(flags.columns().to_vec());
+        let rows = batch_of([("row".to_owned(), rows)].into_iter().chain(own).chain([("file".to_owned(), files)]))?;
+        opened(&mut self.writers, path, |path| writer(path, rows.schema()))?.write(&rows)
     }
 
     /// Empties the files of these objects, so that none keeps an earlier run's rows. Refuses to touch one of `inputs`.
     pub fn reserve<'a>(&self, gates: impl Iterator<Item = &'a Gate>, inputs: &[PathBuf]) -> Result<()> {
-        let paths_of = |gate| self.good.iter().chain(&self.bad).map(move |path| self.path_for(path, gate));
+        let paths_of = |gate| self.paths().map(move |path| self.path_for(path, gate));
         let paths: Vec<_> = gates.flat_map(paths_of).collect();
         let refusal = |path: &Path, reason| {
             Error::invalid(format!("will not write rows to {}: {reason}", path.display())).hint("choose another name")
@@ -66,7 +92,7 @@ impl RowFiles {
 
     pub fn finish(self) -> Result<()> {
         self.good_rows.into_iter().try_for_each(|(path, rows)| rows.write_to(&path))?;
-        self.bad_rows.into_values().try_for_each(|writer| writer.finish().map(drop))
+        self.writers.into_values().try_for_each(|writer| writer.finish().map(drop))
     }
 
     pub(super) fn write(&mut self, gate: &Gate, input: &str, judged: &Judged, taken: &Taken) -> Result<()> {
@@ -78,7 +104,7 @@ impl RowFiles {
         }
         if let Some(path) = self.bad.as_deref().map(|path| self.path_for(path, gate)) {
             let rows = bad_rows(gate, input, judged, taken)?;
-            opened(&mut self.bad_rows, path, |path| writer(path, rows.schema()))?.write(&rows)?;
+            opened(&mut self.writers, path, |path| writer(path, rows.schema()))?.write(&rows)?;
         }
         Ok(())
     }

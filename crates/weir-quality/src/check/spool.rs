@@ -12,7 +12,6 @@ use weir_core::{Context, Result};
 use weir_format::Decoded;
 use weir_sql::{TableProvider, streamed_table};
 
-use super::Dataset;
 use crate::Gate;
 
 const KEEPING: &str = "keeping rows in a temporary file";
@@ -28,15 +27,22 @@ pub(super) struct Spool {
 pub(super) struct Spooled {
     pub gate: Arc<Gate>,
     pub foreign_file: Option<String>,
-    /// `None` when rules are only being planned.
-    pub file: Option<Arc<NamedTempFile>>,
+    pub rows: Place,
+}
+
+pub(super) enum Place {
+    /// Rules are only being planned.
+    Nowhere,
+    File(Arc<NamedTempFile>),
+    /// A stream that rules compare with. Its rows have no numbers.
+    Table(Arc<dyn TableProvider>),
 }
 
 impl Spool {
-    pub fn new(dataset: &Dataset) -> Result<Self> {
+    pub fn new(gate: &Arc<Gate>, foreign_file: Option<String>) -> Result<Self> {
         let file = BufWriter::new(NamedTempFile::new().context(KEEPING)?);
-        let writer = StreamWriter::try_new(file, &numbered(&dataset.gate)).context(KEEPING)?;
-        Ok(Self { gate: dataset.gate.clone(), foreign_file: dataset.foreign_file.clone(), writer, source_rows: 0 })
+        let writer = StreamWriter::try_new(file, &numbered(gate)).context(KEEPING)?;
+        Ok(Self { gate: gate.clone(), foreign_file, writer, source_rows: 0 })
     }
 
     pub fn write(&mut self, decoded: &Decoded) -> Result<()> {
@@ -52,14 +58,19 @@ impl Spool {
     pub fn finish(self) -> Result<Spooled> {
         let file =
             self.writer.into_inner().context(KEEPING)?.into_inner().map_err(|it| it.into_error()).context(KEEPING)?;
-        Ok(Spooled { gate: self.gate, foreign_file: self.foreign_file, file: Some(Arc::new(file)) })
+        Ok(Spooled { gate: self.gate, foreign_file: self.foreign_file, rows: Place::File(Arc::new(file)) })
     }
 }
 
 impl Spooled {
     pub fn table(&self, with_row_numbers: bool) -> Result<Arc<dyn TableProvider>> {
         let schema = if with_row_numbers { numbered(&self.gate) } else { self.gate.decoder.schema().clone() };
-        let (file, columns) = (self.file.clone(), (0..schema.fields().len()).collect::<Vec<_>>());
+        let file = match &self.rows {
+            Place::Nowhere => None,
+            Place::File(file) => Some(file.clone()),
+            Place::Table(table) => return Ok(table.clone()),
+        };
+        let columns: Vec<_> = (0..schema.fields().len()).collect();
         streamed_table(schema, move || {
             let Some(file) = &file else { return Box::new(std::iter::empty()) };
             let open = || {

@@ -13,7 +13,7 @@ use weir_core::{Context, Error, Result, text};
 use weir_format::Renderer;
 use weir_sql::{SqlEngine, TableName, TableProvider, Tables, sql_error};
 
-use super::spool::{Spool, Spooled};
+use super::spool::{Place, Spool, Spooled};
 use super::table_sql::{self, NUMBERED, Query};
 use super::tally::{MOST_SAMPLES, measure, rounded};
 use super::{RuleReport, Tally, Verdict};
@@ -30,9 +30,9 @@ struct Finding {
     offences: Vec<(u64, Option<String>)>,
 }
 
-struct Judge {
-    tables: Vec<Spooled>,
-    engine: SqlEngine,
+pub(super) struct Judge<'a> {
+    pub tables: Vec<Spooled>,
+    pub engine: &'a SqlEngine,
 }
 
 pub(super) fn run(tallies: &mut [Tally], spools: Vec<Spool>) -> Result<()> {
@@ -40,7 +40,7 @@ pub(super) fn run(tallies: &mut [Tally], spools: Vec<Spool>) -> Result<()> {
         return Ok(());
     }
     let tables = spools.into_iter().map(Spool::finish).collect::<Result<_>>()?;
-    let judge = Judge { tables, engine: SqlEngine::new(MEMORY_BYTES)? };
+    let judge = Judge { tables, engine: &SqlEngine::new(MEMORY_BYTES)? };
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(weir_sql::STACK_BYTES).build();
     runtime.context("starting to run SQL")?.block_on(async {
         for tally in tallies {
@@ -59,8 +59,10 @@ pub(super) fn run(tallies: &mut [Tally], spools: Vec<Spool>) -> Result<()> {
 
 /// Plans each rule's SQL with no data, to find what would fail.
 pub(crate) fn lint_table_rules(gates: &[Arc<Gate>]) -> Vec<Diagnostic> {
-    let tables = gates.iter().map(|gate| Spooled { gate: gate.clone(), foreign_file: None, file: None }).collect();
-    let Ok(judge) = SqlEngine::new(MEMORY_BYTES).map(|engine| Judge { tables, engine }) else { return Vec::new() };
+    let tables =
+        gates.iter().map(|gate| Spooled { gate: gate.clone(), foreign_file: None, rows: Place::Nowhere }).collect();
+    let Ok(engine) = &SqlEngine::new(MEMORY_BYTES) else { return Vec::new() };
+    let judge = Judge { tables, engine };
     let rules = gates.iter().flat_map(|gate| gate.table_rules.iter().map(move |rule| (gate, rule)));
     let lint = |(gate, rule): (&Arc<Gate>, &Rule)| {
         let level = match &rule.check {
@@ -90,9 +92,9 @@ fn top_property<'a>(gate: &'a Gate, rule: &Rule) -> Option<&'a Property> {
     gate.object.properties.iter().filter(holds).max_by_key(|property| property.name.len())
 }
 
-impl Judge {
+impl Judge<'_> {
     /// The rule's report, and how many cells it found bad if it looked at cells.
-    async fn report(&self, tally: &Tally, rule: &Rule) -> (RuleReport, Option<u64>) {
+    pub async fn report(&self, tally: &Tally, rule: &Rule) -> (RuleReport, Option<u64>) {
         let report = RuleReport {
             object: tally.gate.object.name.clone(),
             property: rule.property.clone(),
@@ -232,7 +234,7 @@ impl Judge {
 }
 
 #[async_trait]
-impl Tables for Judge {
+impl Tables for Judge<'_> {
     fn names(&self) -> Vec<TableName> {
         let numbered =
             (0..self.tables.len()).map(|number| TableName { schema: Some(NUMBERED), name: number.to_string() });

@@ -19,7 +19,7 @@ const MOST_COLUMN_NAMES: usize = 10_000;
 
 pub struct Tally {
     pub(super) gate: Arc<Gate>,
-    referenced: Vec<Referenced>,
+    pub(super) referenced: Vec<Referenced>,
     ledger: CheckLedger,
     folds: Folds,
 
@@ -32,7 +32,8 @@ pub struct Tally {
     pub duplicates: u64,
     /// Each input's name, if it needs one, and the number of data rows before it.
     inputs: Vec<(Option<String>, u64)>,
-    source_rows: u64,
+    pub(super) source_rows: u64,
+    pub(super) notices: Vec<String>,
     present: Vec<bool>,
     undeclared: IndexSet<String>,
     pub(super) columns: IndexSet<String>,
@@ -63,6 +64,7 @@ impl Tally {
             duplicates: 0,
             inputs: vec![(None, 0)],
             source_rows: 0,
+            notices: Vec::new(),
             present: vec![false; gate.object.properties.len()],
             undeclared: IndexSet::new(),
             columns: IndexSet::new(),
@@ -196,7 +198,7 @@ impl Tally {
         causes
     }
 
-    fn rule_report(&self, index: usize) -> Option<RuleReport> {
+    pub(super) fn rule_report(&self, index: usize) -> Option<RuleReport> {
         let (info, (violations, samples)) = (self.gate.rule(index), self.counts[index].clone());
         let mut report = RuleReport {
             object: self.gate.object.name.clone(),
@@ -259,7 +261,8 @@ impl Tally {
             bad: self.bad_cells.get(&dimension).copied().unwrap_or(0),
             all: self.rows * self.cells_per_row(dimension),
         };
-        let shares = measured.into_iter().map(|dimension| (dimension, share(dimension))).collect();
+        let shares: BTreeMap<_, _> = measured.into_iter().map(|dimension| (dimension, share(dimension))).collect();
+        report.notices.append(&mut self.notices);
 
         let absent =
             || object.properties.iter().enumerate().filter(|(column, _)| self.is_absent(*column)).map(|(_, it)| it);
@@ -283,6 +286,7 @@ impl Tally {
             bad_rows,
             absent_columns: absent().map(|property| property.name.clone()).collect(),
             undeclared_columns: undeclared,
+            scores: Share::scores(&shares),
         });
         report.rules.extend(rules);
         report.rows += self.rows;
@@ -294,7 +298,8 @@ impl Tally {
     }
 }
 
-fn is_by_rows(dimension: Dimension) -> bool {
+/// The others are shares of cells.
+pub fn is_by_rows(dimension: Dimension) -> bool {
     matches!(dimension, Dimension::Timeliness | Dimension::Uniqueness)
 }
 

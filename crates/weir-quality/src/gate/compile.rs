@@ -43,6 +43,10 @@ pub(super) fn gate(object: &Object, decoder: Decoder, diagnostics: &mut Vec<Diag
         let place = places.iter().find(|place| Some(&place.path) == rule.property.as_ref());
         compiler.attempt(|compiler| compiler.quality(rule, place));
     }
+    if let Some(active) = &object.settings.watch.active {
+        let planned = weir_sensor::Plan::new(object, true);
+        compiler.attempt(|_| planned.map(drop).map_err(|error| Diagnostic::error(active.at, error.message)));
+    }
     compiler.gate
 }
 
@@ -228,6 +232,7 @@ impl Compiler<'_> {
         let filter = rule.filter.as_ref().map(condition).transpose()?;
         let columns = |names: &[String]| names.iter().filter_map(|name| self.object.index_of(name)).collect::<Vec<_>>();
         let info = match (&rule.check, place) {
+            (Check::Sensor(_), _) => return Ok(()),
             (Check::Expression(sql), _) => {
                 let test = Test::Expression(condition(sql)?);
                 self.add(self.info(place, &rule.label, &format!("fails `{}`", sql.text.trim())), test)

@@ -1,11 +1,12 @@
 //! What the first stage found, and the reasons that it gives.
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray, StringViewArray, TimestampMicrosecondArray, UInt32Array};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::{cast, take_record_batch};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use weir_core::text;
-use weir_format::{Decoded, Renderer};
+use weir_core::{Context, Result, text};
+use weir_format::{Decoded, Renderer, series_names, timestamp_type};
 
 use super::{Gate, Keys, Outcome, Test, values};
 
@@ -124,19 +125,34 @@ impl Gate {
         }
     }
 
-    /// For each row, the rules of severity `warning` that it breaks, as `property: rule`. `None` if no row has any.
+    /// Whose some rows are, and when they are from, as far as that could be read.
+    pub fn series_and_times(
+        &self,
+        judged: &Judged,
+        rows: impl Iterator<Item = usize>,
+    ) -> Result<(StringViewArray, TimestampMicrosecondArray)> {
+        const PLACING: &str = "placing rejected records";
+        let rows = UInt32Array::from_iter_values(rows.map(|row| row as u32));
+        let Some(time) = self.object.time_column().filter(|_| !rows.is_empty()) else {
+            return Ok((StringViewArray::new_null(rows.len()), TimestampMicrosecondArray::new_null(rows.len())));
+        };
+        let columns = [self.object.series_columns(), vec![time]].concat();
+        let chosen =
+            judged.decoded.batch.project(&columns).and_then(|it| take_record_batch(&it, &rows)).context(PLACING)?;
+        let times = cast(chosen.column(columns.len() - 1), &timestamp_type()).context(PLACING)?;
+        Ok((series_names(&chosen, &Vec::from_iter(0..columns.len() - 1))?, times.as_primitive().clone()))
+    }
+
+    /// For each row, the labels of the rules of severity `warning` that it breaks. `None` if no row has any.
     pub fn warnings(&self, judged: &Judged) -> Option<Vec<Option<String>>> {
         let mut warnings = None;
         for (rule, hit) in
             judged.hits.iter().map(|(rule, hit)| (self.rule(*rule), hit)).filter(|(rule, _)| rule.warns())
         {
-            let label = rule
-                .property
-                .as_ref()
-                .map_or_else(|| rule.name.clone(), |property| format!("{property}: {}", rule.name));
+            let label = rule_label(rule.property.as_deref(), &rule.name);
             for row in hit.rows() {
                 match &mut warnings.get_or_insert_with(|| vec![None; judged.decoded.rows()])[row] {
-                    Some(earlier) => *earlier = format!("{earlier}; {label}"),
+                    Some(earlier) => *earlier = format!("{earlier}{LABEL_SEPARATOR}{label}"),
                     first => *first = Some(label.clone()),
                 }
             }
@@ -153,6 +169,13 @@ impl Gate {
             if subject.is_empty() { complaint.to_owned() } else { format!("{} {complaint}", subject.join(": ")) };
         Reason { property: rule.property.clone(), rule: rule.name.clone(), value, message }
     }
+}
+
+/// Between the labels of the rules that one record breaks.
+pub const LABEL_SEPARATOR: &str = "; ";
+
+pub fn rule_label(property: Option<&str>, rule: &str) -> String {
+    property.map_or_else(|| rule.to_owned(), |property| format!("{property}: {rule}"))
 }
 
 fn shown(values: Option<&ArrayRef>, index: usize) -> Option<String> {

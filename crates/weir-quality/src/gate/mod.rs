@@ -24,7 +24,7 @@ use weir_sql::Condition;
 pub use self::admit::{Change, Holder, Ledger, Op, Outcome};
 pub use self::folds::Folds;
 pub use self::hash::{partitions, reference_hashes, row_hashes};
-pub use self::judged::{Hit, Judged, Reason};
+pub use self::judged::{Hit, Judged, LABEL_SEPARATOR, Reason, rule_label};
 pub use self::key_map::KeyMap;
 pub use self::keys::{Key, Keyer, Keys, Unique};
 use self::predicate::Predicate;

@@ -4,6 +4,7 @@
 //! rebuilt from it. Where the two differ for any reason but a live row, they are brought together without a page.
 
 mod episode;
+mod herald;
 mod rule;
 mod template;
 mod tracker;
@@ -22,6 +23,7 @@ use weir_stream::{Cursor, Stream};
 
 pub use self::episode::ALERTS_CONTRACT;
 pub(crate) use self::episode::Episode;
+pub use self::herald::Herald;
 use self::rule::Rule;
 pub use self::rule::check_alert;
 pub(crate) use self::rule::column_named;

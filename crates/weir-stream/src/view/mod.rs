@@ -86,6 +86,12 @@ impl Snapshot {
         self.provider(lane, is_history, self.shape.shown(lane, is_history)).map_err(sql_error)
     }
 
+    /// The current rows that meet an SQL condition, as a table.
+    pub async fn view_where(&self, engine: &SqlEngine, condition: &str) -> Result<Arc<dyn TableProvider>> {
+        let (sql, all) = (format!("select * from t where {}", condition_text(condition)?), self.view(View::Current)?);
+        Ok(engine.plan(&sql, &OneTable("t", all)).await?.into_view())
+    }
+
     /// The lane's current rows that meet a user's condition, with every column.
     pub(crate) async fn select(
         &self,

@@ -1,13 +1,15 @@
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
 use include_dir::{Dir, include_dir};
-use weir_core::{Context, Result};
+use weir_core::{Context, Result, clock};
 
 use super::Status;
 use super::serve::ServerOptions;
 use crate::inbox::Inbox;
-use crate::{discovery, simulation, terminal};
+use crate::simulation::Plant;
+use crate::{discovery, terminal};
 
 static PLANT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../examples/plant");
 
@@ -21,6 +23,12 @@ pub struct Demo {
     /// The same seed gives the same reading at the same time
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// How much of the past the plant sends first
+    #[arg(long, default_value = "1h", value_parser = humantime::parse_duration, value_name = "TIME")]
+    history: Duration,
+    /// A plant whose machines still wear, and whose sensors all work
+    #[arg(long)]
+    no_faults: bool,
     #[command(flatten)]
     options: ServerOptions,
 }
@@ -34,21 +42,30 @@ impl Demo {
             copied.or_invalid(format_args!("cannot write {}", project.display()))?;
         }
         let inbox = Inbox::open(&project, self.data.join("inbox"))?;
+        let faults_from = (!self.no_faults).then(|| first_start(&self.data)).transpose()?;
+        let plant = Plant { seed: self.seed, history: self.history, faults_from };
         self.options.serve(&self.data, Some(&project), |connection| {
             tokio::spawn(async {
                 inbox.receive().await.inspect_err(|error| tracing::error!(%error, "the inbox stopped"))
             });
-            let (seed, project, data) = (self.seed, project.clone(), self.data.clone());
+            let (project, data) = (project.clone(), self.data.clone());
             std::thread::spawn(move || {
                 let url = connection.url.clone().unwrap_or_default();
                 let welcome = || terminal::note(&welcome(&url, &data, &project));
-                if let Err(error) =
-                    connection.open().and_then(|client| simulation::run(&client, &project, seed, welcome))
-                {
+                if let Err(error) = connection.open().and_then(|client| plant.run(&client, &project, welcome)) {
                     tracing::error!(%error, "the simulated plant stopped");
                 }
             });
         })
+    }
+}
+
+/// In seconds since 1970. It is kept, so that a restart sends the same readings again.
+fn first_start(data: &Path) -> Result<i64> {
+    let (path, now) = (data.join("demo-started"), clock::now_micros() / clock::MICROS_PER_SECOND);
+    match std::fs::read_to_string(&path).ok().and_then(|text| text.parse().ok()) {
+        Some(seconds) => Ok(seconds),
+        None => std::fs::write(&path, now.to_string()).map(|()| now).context("starting the demo"),
     }
 }
 
@@ -68,6 +85,11 @@ In another terminal, in this folder:
   weir sql 'select device_id, count(*) as n, round(avg(value), 1) as mean from readings group by 1 order by 1'
   weir sql 'select _property, _rule, count(*) as n from quarantine.readings group by 1, 2 order by n desc'
   weir tail readings
+
+Some sensors are stuck, lying or silent. No rule says so; Weir has learnt what is normal:
+
+  weir status
+  weir sql 'select device_id, test, count(*) as n, min(reason) as reason from flags.readings group by 1, 2 order by n desc'
 
 Its machines wear out. Pipelines judge each of them every minute, and their mail and push alerts are shown here:
 

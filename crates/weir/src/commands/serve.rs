@@ -101,6 +101,7 @@ impl ServerOptions {
 
     async fn run(&self, data: &Path, project: Option<&Path>, on_ready: impl FnOnce(Connection)) -> Result<()> {
         let resources = project.map(project::resources).transpose()?;
+        let checks = project.map(project::scheduled_checks).transpose()?;
         let options = EngineOptions {
             streams: StreamOptions {
                 flush_every: self.flush_every.max(Duration::from_millis(10)),
@@ -142,7 +143,9 @@ impl ServerOptions {
         let _announced =
             unless_hindered(Announcement::new(engine.folder(), &url), "clients need WEIR_URL and WEIR_TOKEN")?;
         tracing::info!(url, data = %engine.folder().display(), "ready");
-        on_ready(Connection { url: Some(url), token: Some(token), ..Connection::default() });
+        let connection = Connection { url: Some(url), token: Some(token), ..Connection::default() };
+        checks.into_iter().flatten().for_each(|check| check.start(connection.clone()));
+        on_ready(connection);
 
         let client_timeout = self.client_timeout.clamp(Duration::from_secs(1), Duration::from_secs(u32::MAX.into()));
         tokio::select! {

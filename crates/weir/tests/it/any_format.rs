@@ -94,7 +94,8 @@ fn verdict(gate: &Arc<Gate>, name: &str, bytes: Vec<u8>, chunk_bytes: usize, pro
         Source::open(Input::Memory(bytes.clone().into()).decompressed(compression)?, &options, decoder)
     };
     let inputs = vec![DataInput { name: "data".to_owned(), open: Box::new(open) }];
-    let mut files = RowFiles::new(Some(project.path("good.jsonl")), Some(project.path("bad.jsonl")), false).unwrap();
+    let mut files =
+        RowFiles::new([Some(project.path("good.jsonl")), Some(project.path("bad.jsonl")), None], false).unwrap();
     let mut report = check(&[Dataset { gate: gate.clone(), inputs, foreign_file: None }], &mut files).unwrap();
     files.finish().unwrap();
     report.checked_at.clear();

@@ -19,6 +19,7 @@ mod imported;
 mod inferring;
 mod limits;
 mod lookups;
+mod monitoring;
 mod one_verdict;
 mod operating;
 mod pipelines;

@@ -13,6 +13,7 @@ mod postgres;
 mod real_files;
 mod relay;
 mod s3;
+mod sensors;
 #[path = "../support/mod.rs"]
 mod support;
 mod written_elsewhere;

@@ -235,6 +235,17 @@ impl Project {
         self.sql(&format!("select count(*) from {table}"))[0][0].as_u64().unwrap()
     }
 
+    /// Once flags, scores and incidents show all that was pushed.
+    pub fn status_when_current(&self) -> Value {
+        eventually("the monitors", || {
+            let (status, reply) = answer(self.request("GET", "/api/v1/status"));
+            assert_eq!(status, 200, "{reply}");
+            let streams = reply["streams"].as_array().unwrap();
+            streams.iter().for_each(|it| assert!(it["error"].is_null(), "{}: {}", it["stream"], it["error"]));
+            streams.iter().all(|it| it["is_current"] == true).then_some(reply)
+        })
+    }
+
     /// Replaces the project's first contract, and applies it.
     pub fn apply(&self, contract: &str) -> Ran {
         self.write("c0.odcs.yaml", contract);

@@ -1,4 +1,4 @@
-//! When a scheduled pipeline runs.
+//! When a scheduled pipeline, rule or check runs.
 
 use chrono::DateTime;
 use chrono_tz::Tz;
