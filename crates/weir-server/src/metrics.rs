@@ -58,7 +58,13 @@ pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): 
         std::array::from_fn(|_| Family::<Labels, Counter>::default());
     let [rows, pending, unflushed, lag, failing] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
     let of_connectors: [Family<Labels, Gauge>; 4] = Default::default();
+    let of_monitors: [Family<Labels, Gauge>; 4] = Default::default();
     for session in session.in_each_tenant() {
+        for it in session.status().await?.streams {
+            let labels = vec![("tenant", Label(session.tenant_name().to_owned())), ("stream", Label(it.stream))];
+            let figures = [it.open_incidents, it.series.silent, it.lag, it.error.is_some().into()];
+            of_monitors.iter().zip(figures).for_each(|(family, it)| _ = family.get_or_create(&labels).set(it as i64));
+        }
         for it in session.connectors()? {
             let labels = vec![("tenant", Label(session.tenant_name().to_owned())), ("connector", Label(it.name))];
             let figures = [it.lag, (it.state == ConnectorState::Failing).into(), it.delivered, it.refused];
@@ -100,6 +106,11 @@ pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): 
     registry.register("unflushed_rows", "Changes that are in the log and not yet in a table", unflushed);
     registry.register("pipeline_lag", "Changes to its inputs that the pipeline has yet to read", lag);
     registry.register("pipeline_failing", "1 if the pipeline's last step failed", failing);
+    let [incidents, silent, lag, failing] = of_monitors;
+    registry.register("incidents_open", "Incidents that are open or acknowledged", incidents);
+    registry.register("series_silent", "Series that have fallen silent", silent);
+    registry.register("monitor_lag", "Changes that the stream's monitor has yet to test", lag);
+    registry.register("monitor_failing", "1 if the monitor's last step failed", failing);
     let [lag, failing, delivered, refused] = of_connectors;
     registry.register("connector_lag", "Changes and keys that wait for the connector", lag);
     registry.register("connector_failing", "1 if something that it was given is being retried", failing);

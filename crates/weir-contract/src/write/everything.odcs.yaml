@@ -95,5 +95,29 @@ schema:
       - {name: began at, id: began, logicalType: timestamp}
     relationships:
       - {id: of_tank, from: [schema/washes/properties/tank, schema/washes/properties/began], to: [tanks.code, tanks.at]}
+  - name: tankers
+    customProperties:
+      - property: weir
+        value:
+          {time: at, series: [plate], masterData: 'b.yaml#fleet', everyFrom: period, active: ignition = 'on',
+           learn: [flatLine, gap], window: 10m, hold: true,
+           calendar: {timezone: Europe/Berlin, days: mon-fri, hours: [22:00-06:00], except: [2027-08-02..2027-08-15]}}
+    properties:
+      - {name: at, logicalType: timestamp}
+      - {name: plate, logicalType: string}
+      - {name: ignition, logicalType: string}
+      - {name: odometer, logicalType: number, customProperties: [{property: weir, value: {learn: false}}]}
+      - name: celsius
+        logicalType: number
+        quality:
+          - {type: custom, engine: weir, implementation: {test: grossRange, suspect: [2, 6], fail: [lowest, null]}}
+          - {type: custom, engine: weir, implementation: {test: spike, suspect: 5, method: differential, where: plate = 'a'}}
+          - {type: custom, engine: weir, implementation: {test: flatLine, suspect: 3h, tolerance: 0.01}}
+          - {metric: nullValues, mustBe: 0, scheduler: cron, schedule: 0 6 * * *}
+    quality:
+      - {type: custom, engine: weir, implementation: {test: silence, after: 1h}}
+  - name: doors
+    customProperties: [{property: weir, value: {time: at, every: event, monitor: false}}]
+    properties: [{name: at, logicalType: timestamp}]
 slaProperties:
   - {property: latency, value: 36, unit: h, element: tanks.at, description: By the next shift}
