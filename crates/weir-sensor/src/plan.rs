@@ -174,7 +174,7 @@ impl Plan {
             active: on_records.filter(|it| it.is_ok() || watch.master_data.is_none()).transpose()?,
             master_columns: IndexSet::new(),
             every_from: None,
-            learns: adds_unasked,
+            learns: columns.iter().chain([&time]).any(|column| !unasked(*column).is_empty()),
             schema,
         };
         plan.every_from = watch.every_from.as_deref().map(|name| plan.limit(&Term::name(name)));
@@ -251,6 +251,7 @@ impl Plan {
         };
         let needs_period = matches!(test.sensor, Sensor::FlatLine | Sensor::Peers | Sensor::Copy);
         self.learns |= terms("suspect fail").next().is_none()
+            || test.sensor == Sensor::Jump
             || test.master_columns().next().is_some()
             || (needs_period && self.object.settings.every.is_none());
         Some(stated)

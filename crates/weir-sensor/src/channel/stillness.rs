@@ -127,7 +127,7 @@ impl Stillness {
     }
 
     fn test_band(&mut self, value: f64, limits: Limits, case: &mut Case) {
-        let (period, is_first) = ((or(case.at.period, 0.0) * MICROS).round() as i64, self.band.is_none());
+        let (period, is_first) = ((or(case.at.period, 0.0) * MICROS + 0.5) as i64, self.band.is_none());
         let band = self.band.get_or_insert_default();
         let before = band.place;
         band.place += if is_first {

@@ -92,7 +92,7 @@ impl Pace {
         (at.hour, at.period) = (it.hours.hour(time), self.period(it.plan, it.given));
         at.rests = says_it_rests || it.rests || !it.hours.is_open(time);
         at.elapsed = time.saturating_sub(self.head) as f64 / MICROS;
-        at.is_typical = !at.rests && (!it.plan.series.is_empty() || at.period > 0.0);
+        at.is_typical = it.plan.learns && !at.rests && (!it.plan.series.is_empty() || at.period > 0.0);
         let is_gap = at.elapsed > at.period * GAP_PERIODS;
         at.is_close = !is_gap && !self.absence.has_rested;
 
