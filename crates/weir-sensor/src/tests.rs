@@ -13,6 +13,8 @@ use crate::*;
 const START: i64 = 1_767_571_200_000_000;
 const MINUTE: i64 = 60_000_000;
 
+/// A value from a reading's number and its noise.
+type Shape<'a> = &'a dyn Fn(i64, f64) -> f64;
 /// A device, a time from `START`, and the numbers `value` and `other`.
 type Row = (&'static str, i64, f64, f64);
 
@@ -95,7 +97,7 @@ fn daily(minute: i64) -> f64 {
 #[test]
 fn sound_signals_of_many_shapes_are_in_no_trouble_and_have_few_flags() {
     let is_worked = |minute: i64| minute / 1440 % 7 < 5 && (360..1320).contains(&(minute % 1440));
-    let shapes: [(&str, &dyn Fn(i64, f64) -> f64); 8] = [
+    let shapes: [(&str, Shape); 8] = [
         ("noise", &|_, noise| 100.0 + noise),
         ("a daily swing", &|n, noise| daily(n) + 0.1 * noise),
         ("a coarse daily swing", &|n, noise| (daily(n) + 0.1 * noise).round()),
@@ -120,7 +122,7 @@ fn sound_signals_of_many_shapes_are_in_no_trouble_and_have_few_flags() {
 #[test]
 fn each_kind_of_fault_is_found_with_nothing_stated_and_is_one_trouble() {
     const AT: i64 = 5000;
-    let cases: [(Sensor, &dyn Fn(i64, f64) -> f64); 7] = [
+    let cases: [(Sensor, Shape); 7] = [
         (Sensor::Spike, &|n, noise| daily(n) + 0.1 * noise + if n == AT { 4.0 } else { 0.0 }),
         (Sensor::GrossRange, &|n, noise| {
             if (AT..AT + 50).contains(&n) { 90.0 + noise } else { daily(n) + 0.1 * noise }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{Array, BooleanArray, RecordBatch};
+use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use roaring::RoaringTreemap;
 use weir_contract::{Dimension, Sensor, Severity};
@@ -82,9 +82,7 @@ impl SensorRun {
         let rejected =
             || taken.refused.iter().filter(|(_, outcome)| *outcome == Outcome::Rejected).map(|(row, _)| *row);
         let (names, times) = gate.series_and_times(judged, rejected())?;
-        for (name, time) in (0..names.len())
-            .filter_map(|at| (names.is_valid(at) && times.is_valid(at)).then(|| (names.value(at), times.value(at))))
-        {
+        for (name, time) in names.iter().zip(&times).filter_map(|(name, time)| name.zip(time)) {
             self.sensors
                 .reject(name, Rejection { time: Some(time), arrival: self.now, property: None, rule: String::new() });
         }

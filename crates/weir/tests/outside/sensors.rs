@@ -176,7 +176,7 @@ fn a_week_of_the_demo_s_clean_data_raises_no_incident() {
             .then_some(())
         });
     }
-    project.status_when_current();
+    project.await_scores("readings", "observed_at");
     assert!(project.count("system.scores where stream = 'readings' and accuracy > 0.99") > 1000);
     assert_eq!(project.sql("select title, evidence from system.incidents"), json!([]));
 }

@@ -246,6 +246,13 @@ impl Project {
         })
     }
 
+    /// Once a stream is scored as far as it had come ten minutes ago. One that is fed all the time may never be current.
+    pub fn await_scores(&self, stream: &str, time: &str) {
+        let rows = self.count(&format!("{stream} where {time} < now() - interval '10 minutes'"));
+        let scored = format!("select sum(\"rows\" - rejected) from system.scores where stream = '{stream}'");
+        eventually("the scores", || (self.sql(&scored)[0][0].as_u64()? >= rows).then_some(()));
+    }
+
     /// Replaces the project's first contract, and applies it.
     pub fn apply(&self, contract: &str) -> Ran {
         self.write("c0.odcs.yaml", contract);

@@ -9,7 +9,7 @@ fn each_of_the_demo_s_planted_faults_is_one_incident() {
     eventually("the gateway's silence", || {
         (project.count("system.incidents where test = 'silence'") > 0).then_some(())
     });
-    project.status_when_current();
+    project.await_scores("readings", "observed_at");
     assert_eq!(
         project.sql("select test, array_sort(series) from system.incidents order by 2"),
         json!([
