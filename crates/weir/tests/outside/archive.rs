@@ -110,7 +110,8 @@ impl Site {
 
     fn local_files(&self) -> usize {
         let files = files_under(&self.project.path(".weir/tables"), ".parquet");
-        files.iter().filter(|path| !path.to_str().unwrap().contains("_weir")).count()
+        let paths = files.iter().map(|path| path.to_str().unwrap());
+        paths.filter(|path| path.contains("/default/readings") && !path.contains("_weir")).count()
     }
 
     fn settles_at(&self, local: usize, archived: usize) {
@@ -200,9 +201,10 @@ fn a_query_fetches_only_what_it_needs() {
     let body = format!("device,at,value\n{}", (0..300_000).map(line).collect::<String>());
     assert_eq!(answer(site.project.push_request("readings", "text/csv").body(body)).0, 200);
     site.settles_at(0, 1);
-    // With the usual pause between chores, so that only the queries are counted.
+    // With the usual pause between chores, and once the monitor has read it, so that only the queries are counted.
     site.project.stop();
     site.project.start_with(&["serve", ".", "--archive", &site.address()]);
+    site.project.status_when_current();
     let cost = |query: &str, expected: Value| site.relay.bytes_for(|| assert_eq!(site.project.sql(query), expected));
 
     let one_device = "select count(*), max(value) from readings where device = 'd042'";
