@@ -29,6 +29,8 @@ pub struct EngineOptions {
     /// Shared by all queries that run at one time.
     pub query_memory_bytes: usize,
     pub query_timeout: Duration,
+    /// For what is learnt of all streams' series.
+    pub sensor_memory_bytes: usize,
     /// If not, they run only when asked to, and nothing is sent out.
     pub runs_pipelines: bool,
     pub grants: weir_sink::Grants,
@@ -42,6 +44,7 @@ impl EngineOptions {
             streams: StreamOptions::default(),
             query_memory_bytes: 1 << 30,
             query_timeout: Duration::from_secs(600),
+            sensor_memory_bytes: 1 << 30,
             runs_pipelines: false,
             grants: Default::default(),
             ngsi: Default::default(),
@@ -54,6 +57,7 @@ pub struct Engine {
     pub(crate) catalog: Box<dyn Catalog>,
     pub(crate) streams: Arc<Streams>,
     pub(crate) sql: SqlEngine,
+    pub(crate) sensor_room: weir_monitor::Room,
     pub(crate) runner: Runner,
     /// Started with the first pipeline.
     pipeline_runner: LazyLock<Result<Runner>>,
@@ -115,6 +119,7 @@ impl Engine {
         streams.serve_files_to(&sql)?;
         let stop = CancellationToken::new();
         let engine = Arc::new(Self {
+            sensor_room: weir_monitor::Room::new(options.sensor_memory_bytes),
             options,
             catalog: Box::new(catalog),
             upkeep: Mutex::new(Some(tokio::spawn(streams.clone().keep_up(stop.clone())))),

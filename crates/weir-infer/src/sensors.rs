@@ -27,8 +27,11 @@ pub(crate) fn add_tests(data: &[Data], object: &mut Object) -> Result<Option<Str
     let Some(plan) = Plan::new(object, true)?.filter(|plan| plan.measures(weir_contract::Dimension::Accuracy)) else {
         return Ok(None);
     };
-    let (mut sensors, decoder, now) =
-        (Sensors::new(plan, Memory::default()), data::decoder(object)?, clock::now_micros());
+    let (mut sensors, decoder, now) = (
+        Sensors::new(plan, Memory::default(), weir_sensor::Room::for_a_file()),
+        data::decoder(object)?,
+        clock::now_micros(),
+    );
     for data in data {
         data.each_chunk(&decoder, None, |chunk| {
             sensors.findings = Default::default();

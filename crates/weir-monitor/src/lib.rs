@@ -35,6 +35,7 @@ pub use published::publish;
 pub use queries::{SeriesView, series_view};
 pub use series::SeriesCounts;
 pub use tables::{CONTRACTS, Time, read};
+pub use weir_sensor::Room;
 
 /// What a monitor needs of its tenant.
 #[async_trait]
@@ -60,4 +61,6 @@ pub trait Host: Send + Sync {
     fn connectors_of(&self, owner: Option<&str>) -> Vec<String>;
 
     fn desks(&self) -> &Desks;
+
+    fn room(&self) -> Room;
 }

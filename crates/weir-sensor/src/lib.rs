@@ -14,6 +14,7 @@ mod pace;
 mod plan;
 mod quiet;
 mod readings;
+mod room;
 mod sensors;
 mod sizes;
 mod table;
@@ -29,6 +30,7 @@ pub use learnt::{Learnt, SeriesState};
 pub use plan::Plan;
 pub use quiet::{QuietHours, Waiting};
 pub use readings::{Arrived, micros};
+pub use room::Room;
 pub use sensors::{Heard, Memory, Rejection, Sensors};
 pub use table::{flag_column_name, flag_keys, reading_columns};
 

@@ -35,7 +35,7 @@ fn sensors(settings: &str, tests: &[&str]) -> Sensors {
         rules.join(", ")
     );
     let object = object("readings", &format!("time: at, series: [device], {settings}"), &properties);
-    Sensors::new(Plan::new(&object, true).unwrap().unwrap(), Memory::default())
+    Sensors::new(Plan::new(&object, true).unwrap().unwrap(), Memory::default(), Room::for_a_file())
 }
 
 fn batch(rows: &[Row]) -> RecordBatch {
@@ -202,7 +202,7 @@ fn batches_and_restarts_change_no_flag() {
         pieces.take(&batch(piece), (first..first + 333).collect(), &Arrived::At(START + 2 * DAY)).unwrap();
         flags.append(&mut pieces.findings.flags);
         let stored = rmp_serde::to_vec(pieces.memory()).unwrap();
-        pieces = Sensors::new(pieces.plan().clone(), rmp_serde::from_slice(&stored).unwrap());
+        pieces = Sensors::new(pieces.plan().clone(), rmp_serde::from_slice(&stored).unwrap(), Room::for_a_file());
     }
     pieces.settle(true).unwrap();
     let sorted = |flags: &[Flag]| flags.iter().map(|it| format!("{it:?}")).collect::<BTreeSet<_>>();
@@ -214,7 +214,29 @@ fn batches_and_restarts_change_no_flag() {
 fn what_is_learnt_of_a_property_takes_under_two_kilobytes() {
     // With the tables that a series gets once it is older, and once it has jumped.
     let tables = 7 * 24 * 4 + 8 + 24 * 8;
-    assert!(size_of::<channel::Channel>() + tables < 2048, "{}", size_of::<channel::Channel>());
+    assert!(
+        size_of::<channel::Channel>() + tables < crate::sensors::CHANNEL_BYTES,
+        "{}",
+        size_of::<channel::Channel>()
+    );
+}
+
+#[test]
+fn a_stream_with_endless_series_leaves_room_for_others_and_gives_its_own_back() {
+    let (room, plan) = (Room::new(1 << 20), sensors("", &[]).plan().clone());
+    let fed = |series: usize| {
+        let rows: Vec<Row> = (0..series).map(|n| (&*n.to_string().leak(), 0, 1.0, 1.0)).collect();
+        let mut sensors = Sensors::new(plan.clone(), Memory::default(), room.clone());
+        sensors.take(&batch(&rows), Vec::new(), &Arrived::At(START)).unwrap();
+        sensors
+    };
+    let endless = fed(1000);
+    let kept = endless.memory().series.len();
+    assert!((150..256).contains(&kept), "{kept}");
+    assert_eq!(endless.memory().untested, 1000 - kept as u64);
+    assert_eq!(fed(15).memory().untested, 0);
+    drop(endless);
+    assert_eq!(fed(kept).memory().untested, 0);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod asof;
 mod condition;
 mod dialect;
+mod distinct_texts;
 mod engine;
 mod flagged;
 mod large_joins;

@@ -8,6 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{Optimizer, OptimizerConfig, OptimizerRule};
 
 use crate::asof::FilterLeftFirst;
+use crate::distinct_texts::CountHashesOfTexts;
 
 pub(crate) fn rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let mut rules: Vec<Arc<dyn OptimizerRule + Send + Sync>> = Vec::new();
@@ -17,6 +18,7 @@ pub(crate) fn rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
                 rules.extend([Arc::new(ForgetKeysAtUnnest), rule])
             }
             "push_down_filter" => rules.extend([rule, Arc::new(FilterLeftFirst)]),
+            "single_distinct_aggregation_to_group_by" => rules.extend([rule, Arc::new(CountHashesOfTexts)]),
             _ => rules.push(rule),
         }
     }

@@ -53,6 +53,15 @@ async fn unquoted_names_match_in_any_case() {
     assert_eq!(run("select * from vesels").await, "there is no table `vesels` (did you mean `Vessels`?)");
 }
 
+#[tokio::test]
+async fn distinct_texts_are_counted_by_their_hashes() {
+    let sql = "select count(distinct word), count(distinct word) filter (where word <> '') as some, count(*) as n \
+               from (values (1, 'a'), (1, 'a'), (1, 'A'), (1, ''), (1, null)) t(k, word) group by k";
+    assert_eq!(run(sql).await, "|count(DISTINCTt.word)|some|n||3|2|5|");
+    let plan = SqlEngine::new(1 << 28).unwrap().plan(sql, &Vessels).await.unwrap().into_optimized_plan().unwrap();
+    assert!(plan.to_string().contains("text_hash"), "{plan}");
+}
+
 #[test]
 fn one_row_that_cannot_be_worked_out_leaves_the_others_alone() {
     let condition = Condition::new("6 / sog = 2 and now() > '2020-01-01'", &batch().schema()).unwrap();

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use weir_core::{Result, StreamId};
-use weir_monitor::{Desks, Host, Monitor, Observed};
+use weir_monitor::{Desks, Host, Monitor, Observed, Room};
 use weir_quality::{Gate, Referenced};
 use weir_sql::SqlEngine;
 use weir_stream::consumer::{Clearance, Status, drive};
@@ -144,5 +144,9 @@ impl Host for MonitorHost {
 
     fn desks(&self) -> &Desks {
         &self.0.tenant.monitors.desks
+    }
+
+    fn room(&self) -> Room {
+        self.0.engine.sensor_room.clone()
     }
 }

@@ -111,7 +111,9 @@ impl Monitor {
         let (object, (progress, memory)) =
             (&definition.gate.object, block_in_place(|| Progress::load(&self.checkpoint, snapshot)));
         let plan = Plan::new(object, !is_table(object))?;
-        let sensors = plan.clone().map(|plan| Sensors::new(plan, memory));
+        // Those of an earlier contract must give their room back first.
+        self.observed.sensors.lock().take();
+        let sensors = plan.clone().map(|plan| Sensors::new(plan, memory, host.room()));
         let symptoms = sensors.iter().flat_map(Sensors::troubles).map(Symptom::from).collect();
         *self.observed.sensors.lock() = sensors;
         *self.observed.glimpse.lock() = Glimpse { plan, ..Glimpse::default() };
@@ -134,7 +136,8 @@ impl Monitor {
     }
 
     /// Only once the desk has stored all that led up to it.
-    fn save(&self, state: &mut State) {
+    async fn save(&self, state: &mut State) {
+        let _core = pacing::core().await;
         let (start, sensors, none) = (Instant::now(), self.observed.sensors.lock(), Memory::default());
         let memory = sensors.as_ref().map_or(&none, Sensors::memory);
         if let Err(error) = block_in_place(|| state.progress.save(memory, &self.checkpoint)) {
@@ -149,7 +152,7 @@ impl Monitor {
         if state.retold_to.is_none() {
             let newest = state.progress.windows.watermark;
             state.progress.windows.touch(newest);
-            self.save(&mut state);
+            self.save(&mut state).await;
         }
         if name != snapshot.definition.gate.object.name {
             let mut desk = host.desks().open(host, &name).await?;
@@ -182,7 +185,7 @@ impl Consumer for Monitor {
         if !is_retelling {
             self.judge(&mut state, &snapshot, now, is_current).await?;
             if state.save_at.1 && Instant::now() >= state.save_at.0 {
-                self.save(&mut state);
+                self.save(&mut state).await;
             }
         }
         let wait = match has_read {

@@ -1,9 +1,9 @@
-//! When windows are judged. Judging one reads all of it, so that must stay a small share of the time.
+//! When monitors work. Judging a window reads all of it, so that must stay a small share of the time.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, Semaphore};
 
 /// While records come, a stream is judged again no sooner than this, nor than so many times what that took.
 const WHILE_BUSY: Duration = Duration::from_secs(10);
@@ -18,6 +18,13 @@ const MOST_WAIT: Duration = Duration::from_millis(500);
 
 /// The time up to which all judging so far is paid for.
 static PAID_UNTIL: LazyLock<Mutex<Instant>> = LazyLock::new(|| Mutex::new(Instant::now()));
+
+/// Held while a monitor reads or saves, so that 500 streams do not make 500 threads, each with its rows in memory.
+pub(super) async fn core() -> impl Send {
+    static CORES: LazyLock<Semaphore> =
+        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+    CORES.acquire().await
+}
 
 pub(super) struct Pacing {
     read_at: Instant,

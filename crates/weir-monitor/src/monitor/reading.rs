@@ -25,6 +25,7 @@ impl Monitor {
     pub(super) async fn read(&self, state: &mut State, snapshot: &Snapshot, now: i64) -> Result<bool> {
         self.follow_master_data(state).await?;
         let has_news = state.progress.records != snapshot.end() || state.progress.refusals != snapshot.quarantine_end();
+        let core = if has_news { Some(super::pacing::core().await) } else { None };
         let (refusals, refusals_to) = match state.progress.refusals == snapshot.quarantine_end() {
             true => (Vec::new(), snapshot.quarantine_end()),
             false => snapshot.refusals(&state.progress.refusals, MOST_ROWS).await?,
@@ -38,6 +39,7 @@ impl Monitor {
             self.test(state, &stride.added, refusals, listens.then_some(now))
         };
         let found = if has_news { block_in_place(work) } else { work() }?;
+        drop(core);
         flags::write(&*self.host, (&self.stream, snapshot), found, &stride.removed).await?;
         (state.progress.records, state.progress.refusals) = (stride.to, refusals_to);
         Ok(has_news)

@@ -37,7 +37,7 @@ impl SensorRun {
         let (gate, now) = (&dataset.gate, clock::now_micros());
         let Some(plan) = Plan::new(&gate.object, adds_unasked)? else { return Ok(None) };
         let columns: Vec<_> = plan.columns().iter().filter_map(|name| gate.object.index_of(name)).collect();
-        let mut sensors = Sensors::new(plan.clone(), Memory::default());
+        let mut sensors = Sensors::new(plan.clone(), Memory::default(), weir_sensor::Room::for_a_file());
         if let Some(to) = &gate.object.settings.watch.master_data {
             let found = find(to, datasets.iter().map(|dataset| (&dataset.foreign_file, &*dataset.gate)));
             let master =

@@ -19,11 +19,12 @@ use crate::master::{Given, Master};
 use crate::pace::{Pace, Setting};
 use crate::plan::{Set, Stated, Tests};
 use crate::readings::Readings;
+use crate::room::Share;
 use crate::trouble::Subject;
-use crate::{Arrived, Findings, Grade, Hours, Plan, Trouble};
+use crate::{Arrived, Findings, Grade, Hours, Plan, Room, Trouble};
 
-/// Series times tested properties. Series that come after this many are not tested.
-const MOST_CHANNELS: usize = 2_000_000;
+/// What a property of a series takes once it is old enough for all of its tables.
+pub(crate) const CHANNEL_BYTES: usize = 2048;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Series {
@@ -74,6 +75,7 @@ pub struct Heard {
 pub struct Sensors {
     pub(crate) plan: Arc<Plan>,
     pub(crate) memory: Memory,
+    share: Share,
     numbers: HashMap<String, u32>,
     /// The series of the last record. The next is mostly of the same one, or of the one after.
     last: usize,
@@ -114,8 +116,14 @@ fn across_series(plan: &Plan) -> impl Iterator<Item = (String, usize, (&Tests, &
     })
 }
 
+/// The name is held three times: whole, in parts, and to look the series up by.
+fn series_bytes(plan: &Plan, name: &str) -> usize {
+    size_of::<Series>() + 3 * (size_of::<String>() + name.len()) + plan.channels.len() * CHANNEL_BYTES
+}
+
 impl Sensors {
-    pub fn new(plan: Arc<Plan>, mut memory: Memory) -> Self {
+    /// Series that come once there is no `room` are not tested.
+    pub fn new(plan: Arc<Plan>, mut memory: Memory, room: Room) -> Self {
         memory.channels.retain(|name, _| plan.channels.iter().any(|tests| tests.name == *name));
         for tests in &plan.channels {
             memory.channels.entry(tests.name.clone()).or_default().resize_with(memory.series.len(), Channel::default);
@@ -125,6 +133,7 @@ impl Sensors {
             across_series(&plan).map(|(key, ..)| (key.clone(), groups.remove(&key).unwrap_or_default())).collect();
         Self {
             numbers: memory.series.iter().zip(0..).map(|(series, number)| (series.name.clone(), number)).collect(),
+            share: room.share(memory.series.iter().map(|series| series_bytes(&plan, &series.name)).sum()),
             last: 0,
             master: Master::default(),
             hours: Hours::of(&plan.object),
@@ -270,7 +279,7 @@ impl Sensors {
         let guess = [self.last + 1, self.last].into_iter().find(|it| all.get(*it).is_some_and(|it| it.name == name));
         match guess.or_else(|| self.numbers.get(name).map(|number| *number as usize)) {
             Some(number) => self.last = number,
-            None if (all.len() + 1) * self.plan.channels.len().max(1) > MOST_CHANNELS => {
+            None if !self.share.grow(series_bytes(&self.plan, name)) => {
                 self.memory.untested += 1;
                 return Ok(None);
             }

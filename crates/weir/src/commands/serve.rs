@@ -55,6 +55,9 @@ pub struct ServerOptions {
     /// Memory for all running queries together, beyond which they spill to disk
     #[arg(long, default_value_t = 2048, value_name = "MIB")]
     query_memory: u32,
+    /// Memory for what sensor tests learn, about 2 KB for each property of each series. Further series are not tested
+    #[arg(long, default_value_t = 2048, value_name = "MIB")]
+    sensor_memory: u32,
     /// Stop a query that runs for longer
     #[arg(long, default_value = "10m", value_parser = humantime::parse_duration, value_name = "TIME")]
     query_timeout: Duration,
@@ -111,6 +114,7 @@ impl ServerOptions {
             },
             query_memory_bytes: (self.query_memory as usize) << 20,
             query_timeout: self.query_timeout,
+            sensor_memory_bytes: (self.sensor_memory as usize) << 20,
             runs_pipelines: true,
             grants: Grants::new(&self.grant_secret, &self.grant_folder, &self.grant_address, folder_of(project))?,
             ngsi: self.ngsi.read()?,

@@ -50,7 +50,8 @@ fn remarks(it: &StreamStatus) -> impl Iterator<Item = String> {
         it.error.clone().map(|error| format!("its monitor is failing: {error}")),
         (it.lag > 0).then(|| format!("{} yet to be tested", text::counted(it.lag, "record"))),
         (untested > 0).then(|| {
-            format!("there are too many series, so {} got no sensor tests", text::counted(untested, "record"))
+            let records = text::counted(untested, "record");
+            format!("{records} got no sensor tests, since their series do not fit in the server's --sensor-memory")
         }),
     ];
     remarks.into_iter().flatten().map(|remark| format!("{}: {remark}", it.stream))
