@@ -177,6 +177,11 @@ impl Entity {
         self.attributes.iter().filter(|it| &*it.name == name).min_by_key(|it| it.dataset_id.is_some())
     }
 
+    /// As `attribute`, by what follows the last `#` or `/` of its name.
+    pub fn attribute_by_short_name(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().filter(|it| it.name.local() == name).min_by_key(|it| it.dataset_id.is_some())
+    }
+
     pub fn in_place_of(&self, attribute: &Attribute) -> Option<&Attribute> {
         self.attributes.iter().find(|own| own.has_place_of(attribute))
     }

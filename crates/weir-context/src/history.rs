@@ -30,12 +30,18 @@ impl Evolution {
     }
 
     /// By id, from records in order of their offsets.
-    pub fn of_each(records: Vec<Record>) -> Result<HashMap<Arc<str>, Self>> {
+    fn of_each(records: Vec<Record>) -> Result<HashMap<Arc<str>, Self>> {
         let mut evolutions = HashMap::<_, Self>::new();
         for record in records {
-            evolutions.entry(record.id.clone()).or_default().take(record.offset, record.change()?);
+            evolutions.entry(record.id.clone()).or_default().add(&record)?;
         }
         Ok(evolutions.into_iter().map(|(id, evolution)| (id, evolution.settle())).collect())
+    }
+
+    /// Takes the entity's next record, and says how many instances it holds.
+    pub fn add(&mut self, record: &Record) -> Result<usize> {
+        self.take(record.offset, record.change()?);
+        Ok(self.instances.len())
     }
 
     fn take(&mut self, offset: u64, change: Change) {
@@ -74,7 +80,7 @@ impl Evolution {
     }
 
     /// After the last change: drops each instance that a later request observed again.
-    fn settle(mut self) -> Self {
+    pub fn settle(mut self) -> Self {
         let moment = |it: &Attribute| Some((it.name.clone(), it.dataset_id.clone(), it.observed_at?.micros));
         let superseding = self.instances.iter().filter(|(_, it)| it.fate == Fate::Late);
         let last: HashMap<_, _> = superseding.filter_map(|((offset, _), it)| Some((moment(it)?, *offset))).collect();

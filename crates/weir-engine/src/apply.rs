@@ -140,7 +140,7 @@ impl Session {
             let (name, declared, mut known) =
                 (&definition.gate.object.name, session.tenant.declared.read().clone(), session.known());
             known.remove(name);
-            let planning = session.plan_pipelines(&declared, known).await?;
+            let planning = session.plan_pipelines(&declared, known, &[]).await?;
             let writers = planning.pipelines.iter().filter(|it| it.spec.stream() == name).map(|it| &it.spec.name);
             let users: BTreeSet<_> = writers.chain(planning.refusals.iter().map(|it| &it.pipeline)).collect();
             if !users.is_empty() {
@@ -202,7 +202,7 @@ impl Session {
         let others: Vec<_> = resources.iter().filter_map(|it| Some((Kind::of_text(&it.text)?, it))).collect();
         let changes = declared.update(&others, self.role == Role::Admin)?;
         let connector_notices = self.check_connectors(&declared, &changes)?;
-        self.read_entities(&declared, &changes).await?;
+        let entities = self.read_entities(&declared, &changes).await?;
         let contracts = resources.iter().filter(|it| Kind::of_text(&it.text).is_none());
         let mut contracts =
             tokio::task::block_in_place(|| contracts.map(Resource::compile).collect::<Result<Vec<_>>>())?;
@@ -221,7 +221,7 @@ impl Session {
             for step in &steps {
                 known.insert(step.change.stream.clone(), engine::unmade(&contracts[step.contract], &step.gate)?);
             }
-            planning = self.plan_pipelines(&declared, known).await?;
+            planning = self.plan_pipelines(&declared, known, &entities).await?;
         }
         contracts.extend(planning.contracts);
         let (steps, mut applied) = self.steps(&contracts)?;

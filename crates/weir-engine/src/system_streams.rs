@@ -31,7 +31,7 @@ pub(crate) fn built_in(contract: &str) -> Result<Compiled> {
 
 /// What makes a stream's name one of Weir's own.
 pub(crate) fn own_prefix(name: &str) -> Option<&'static str> {
-    [SYSTEM, weir_pipeline::FLAGS].into_iter().find(|prefix| name.starts_with(prefix))
+    [SYSTEM, weir_pipeline::FLAGS, weir_pipeline::ENTITIES].into_iter().find(|prefix| name.starts_with(prefix))
 }
 
 /// Without their `system.`.

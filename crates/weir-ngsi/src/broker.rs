@@ -11,7 +11,7 @@ use weir_core::{Context, ErrorKind, Result};
 use crate::call::{Api, Call, Reply};
 use crate::host::{Caller, Document, Host, Sort};
 use crate::registrations::Registrations;
-use crate::subscriptions::Subscriptions;
+use crate::subscriptions::{Subscriber, Subscriptions};
 use crate::{ld, v2};
 
 #[derive(Debug, Clone)]
@@ -74,6 +74,11 @@ impl Broker {
             Api::V2 => v2::answer(&call).await,
         };
         api.finish(answer, head)
+    }
+
+    /// How each subscription's notifications are going.
+    pub fn subscribers(&self) -> Vec<Subscriber> {
+        self.subscriptions.subscribers()
     }
 
     pub async fn close(&self) {

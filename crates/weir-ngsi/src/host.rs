@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Request, Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use weir_core::{Context, Result, clock};
+use weir_sink::{Delivery, Failure};
 
 use crate::call::{Api, Call};
 use crate::ld;
@@ -42,7 +43,16 @@ pub trait Host: Send + Sync {
     /// What `keep_progress` was last given.
     fn progress(&self) -> Option<String>;
 
-    async fn keep_progress(&self, text: String) -> Result<()>;
+    /// Both in one commit.
+    async fn keep_progress(&self, text: String, deliveries: &[Delivery]) -> Result<()>;
+
+    /// As `call`, for a notification.
+    async fn deliver(
+        &self,
+        request: Request<Bytes>,
+        is_trusted: bool,
+        timeout: Duration,
+    ) -> Result<StatusCode, Failure>;
 
     /// Fails with `Forbidden` if the address is not granted. It follows no redirect.
     async fn call(&self, request: Request<Bytes>, is_trusted: bool, timeout: Duration) -> Result<Response<Bytes>>;

@@ -16,3 +16,4 @@ pub use broker::{Broker, Options};
 pub use call::{Api, Reply};
 pub use host::{Caller, Host, Need};
 pub use ld::Declared;
+pub use subscriptions::Subscriber;

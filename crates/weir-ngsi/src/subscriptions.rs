@@ -9,8 +9,10 @@ use http::Request;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
-use weir_context::{Change, Entity, Interest, Store};
-use weir_core::{Context, ErrorKind, Result};
+use weir_context::{Change, Entity, Interest, Store, Watch};
+use weir_core::{Context, ErrorKind, Result, clock};
+use weir_sink::{Delivery, Tally};
+use weir_stream::consumer::{Status, drive};
 
 use crate::courier::Courier;
 use crate::fault::{Answer, Problem, missing};
@@ -58,6 +60,10 @@ pub(crate) struct Progress {
     pub sent: u64,
     pub failed: u64,
     pub failed_in_a_row: u64,
+    /// In changes, where the others count attempts.
+    pub delivered: u64,
+    pub refused: u64,
+    pub last_refusal: Option<String>,
     /// Of the last change that was sent, which throttling counts from.
     pub last_change_at: Option<i64>,
     pub last_attempt: Option<i64>,
@@ -66,22 +72,47 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
+    /// The changes that it has yet to pass, if any of them is for it.
+    pub fn lag(&self, watch: &Watch, store: &Store) -> u64 {
+        if watch.has_news_past(self.offset) { store.end().saturating_sub(self.offset) } else { 0 }
+    }
+
     /// Whether a one-shot subscription has had its shot since it was last written.
     pub fn is_spent(&self, document: &Document) -> bool {
         self.last_success.is_some_and(|(at, _)| at > document.modified_at)
     }
 }
 
+/// A subscription, as one of the tenant's deliveries.
+pub struct Subscriber {
+    pub id: String,
+    pub is_paused: bool,
+    pub tally: Tally,
+    pub status: Status,
+}
+
 /// A subscription and its courier.
-type Running = (Arc<Document>, AbortOnDropHandle<()>);
-type Progresses = Mutex<BTreeMap<String, Arc<Mutex<Progress>>>>;
+struct Running {
+    document: Arc<Document>,
+    is_active: bool,
+    watch: Arc<Watch>,
+    status: Arc<Mutex<Status>>,
+    task: AbortOnDropHandle<()>,
+}
+
+/// What couriers have done. It is committed for all at once, so that no notification waits for the disk.
+#[derive(Default)]
+pub(crate) struct Ledger {
+    progresses: Mutex<BTreeMap<String, Arc<Mutex<Progress>>>>,
+    pub unrecorded: Mutex<Vec<Delivery>>,
+}
 
 pub(crate) struct Subscriptions {
     host: Arc<dyn Host>,
     store: Arc<Store>,
     running: Mutex<BTreeMap<String, Running>>,
-    progresses: Arc<Progresses>,
-    keeper: AbortOnDropHandle<()>,
+    ledger: Arc<Ledger>,
+    keeper: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 impl Subscriptions {
@@ -89,17 +120,17 @@ impl Subscriptions {
         let kept = host.progress().map(|text| serde_json::from_str::<BTreeMap<String, Progress>>(&text));
         let kept = kept.transpose().or_kind(ErrorKind::Damaged, "reading the progress of notifications")?;
         let shared = kept.into_iter().flatten().map(|(id, progress)| (id, Arc::new(progress.into())));
-        let progresses = Arc::new(Mutex::new(shared.collect()));
+        let ledger = Arc::new(Ledger { progresses: Mutex::new(shared.collect()), ..Ledger::default() });
         let keeper = AbortOnDropHandle::new(tokio::spawn({
-            let (host, progresses) = (host.clone(), progresses.clone());
+            let (host, ledger) = (host.clone(), ledger.clone());
             async move {
                 loop {
                     tokio::time::sleep(KEEP_PROGRESS_EVERY).await;
-                    keep_progress(&*host, &progresses).await;
+                    ledger.keep(&*host).await;
                 }
             }
         }));
-        Ok(Self { host, store, running: Mutex::default(), progresses, keeper })
+        Ok(Self { host, store, running: Mutex::default(), ledger, keeper: Some(keeper).into() })
     }
 
     pub fn resume(&self, document: Document) -> Result<()> {
@@ -112,19 +143,29 @@ impl Subscriptions {
         if !plan.is_active || plan.interval.is_some() {
             interest.triggers.clear();
         }
-        let progress = self.progresses.lock().entry(document.id.clone()).or_default().clone();
+        let progress = self.ledger.progresses.lock().entry(document.id.clone()).or_default().clone();
         // A backup may have been taken of the progress a moment later than of the journal.
         let offset = progress.lock().offset.max(document.since).min(self.store.end());
         progress.lock().offset = offset;
         let (watch, document) = (self.store.watch(&document.id, interest), Arc::new(document));
-        let (host, store, mut running) = (self.host.clone(), self.store.clone(), self.running.lock());
-        let earlier = running.remove(&document.id).map(|(_, earlier)| earlier).inspect(AbortOnDropHandle::abort);
-        let courier = Courier { host, store, watch, plan, document: document.clone(), progress };
-        let task = tokio::spawn(async move {
+        let (is_active, status, mut running) = (plan.is_active, Arc::default(), self.running.lock());
+        let earlier = running.remove(&document.id).map(|earlier| earlier.task).inspect(AbortOnDropHandle::abort);
+        let courier = Courier {
+            host: self.host.clone(),
+            store: self.store.clone(),
+            ledger: self.ledger.clone(),
+            watch: watch.clone(),
+            document: document.clone(),
+            plan,
+            progress,
+            round: Default::default(),
+        };
+        let work = drive(document.id.clone(), Box::new(courier), Arc::clone(&status));
+        let task = AbortOnDropHandle::new(tokio::spawn(async move {
             futures::future::join_all(earlier).await;
-            courier.run().await;
-        });
-        running.insert(document.id.clone(), (document, AbortOnDropHandle::new(task)));
+            work.await;
+        }));
+        running.insert(document.id.clone(), Running { document, is_active, watch, status, task });
     }
 
     /// Makes it, or puts it in the place of the one with its id.
@@ -137,7 +178,7 @@ impl Subscriptions {
                 );
             }
             document.since = self.store.end();
-            self.progresses.lock().remove(&document.id);
+            self.ledger.progresses.lock().remove(&document.id);
         }
         document.keep(&*self.host).await?;
         self.start(plan, document);
@@ -148,7 +189,7 @@ impl Subscriptions {
         self.get(sort, id)?.0.discard(&*self.host).await?;
         self.store.unwatch(id);
         self.running.lock().remove(id);
-        self.progresses.lock().remove(id);
+        self.ledger.progresses.lock().remove(id);
         Ok(())
     }
 
@@ -157,27 +198,45 @@ impl Subscriptions {
     }
 
     pub fn get(&self, sort: Sort, id: &str) -> Answer<(Arc<Document>, Progress)> {
-        let document = self.running.lock().get(id).map(|(document, _)| document.clone());
+        let document = self.running.lock().get(id).map(|it| it.document.clone());
         Ok(self.with_progress(document.filter(|it| it.sort == sort).ok_or_else(|| missing("subscription", id))?))
     }
 
     /// Oldest first.
     pub fn all(&self, sort: Sort) -> Vec<(Arc<Document>, Progress)> {
-        let mut all: Vec<_> = self.running.lock().values().map(|(document, _)| document.clone()).collect();
+        let mut all: Vec<_> = self.running.lock().values().map(|it| it.document.clone()).collect();
         all.sort_by_key(|document| document.created_at);
         all.into_iter().filter(|it| it.sort == sort).map(|it| self.with_progress(it)).collect()
     }
 
+    pub fn subscribers(&self) -> Vec<Subscriber> {
+        let subscriber = |Running { document, is_active, watch, status, .. }: &Running| {
+            let (_, progress) = self.with_progress(document.clone());
+            let tally = Tally {
+                lag: progress.lag(watch, &self.store),
+                delivered: progress.delivered,
+                refused: progress.refused,
+                last_refusal: progress.last_refusal,
+                last_delivered_at: progress.last_success.map(|(at, _)| clock::to_rfc3339(at)),
+            };
+            Subscriber { id: document.id.clone(), is_paused: !is_active, tally, status: status.lock().clone() }
+        };
+        self.running.lock().values().map(subscriber).collect()
+    }
+
     fn with_progress(&self, document: Arc<Document>) -> (Arc<Document>, Progress) {
-        let progress = self.progresses.lock().get(&document.id).map(|progress| progress.lock().clone());
+        let progress = self.ledger.progresses.lock().get(&document.id).map(|progress| progress.lock().clone());
         (document, progress.unwrap_or_default())
     }
 
     pub async fn stop(&self) {
-        self.keeper.abort();
+        let keeper = self.keeper.lock().take();
         let running = std::mem::take(&mut *self.running.lock());
-        futures::future::join_all(running.into_values().map(|(_, task)| task).inspect(AbortOnDropHandle::abort)).await;
-        keep_progress(&*self.host, &self.progresses).await;
+        futures::future::join_all(
+            running.into_values().map(|it| it.task).chain(keeper).inspect(AbortOnDropHandle::abort),
+        )
+        .await;
+        self.ledger.keep(&*self.host).await;
     }
 }
 
@@ -185,14 +244,19 @@ fn plan(document: &Document) -> Answer<Plan> {
     if document.sort == Sort::LdSubscription { ld::plan(document) } else { v2::plan(document) }
 }
 
-/// If this fails, as on a full disk, a restart repeats more notifications and loses none.
-async fn keep_progress(host: &dyn Host, progresses: &Progresses) {
-    let now: BTreeMap<_, _> = progresses.lock().iter().map(|(id, it)| (id.clone(), it.lock().clone())).collect();
-    let text = serde_json::to_string(&now).unwrap_or_default();
-    if text != host.progress().as_deref().unwrap_or("{}")
-        && let Err(error) = host.keep_progress(text).await
-    {
-        tracing::debug!(%error, "cannot record how far notifications have come");
+impl Ledger {
+    /// If this fails, as on a full disk, a restart repeats more notifications and loses none.
+    async fn keep(&self, host: &dyn Host) {
+        let now: BTreeMap<_, _> =
+            self.progresses.lock().iter().map(|(id, it)| (id.clone(), it.lock().clone())).collect();
+        // The rows stay until they are written, since a stop may cut this short.
+        let (text, rows) = (serde_json::to_string(&now).unwrap_or_default(), self.unrecorded.lock().clone());
+        if (!rows.is_empty() || text != host.progress().as_deref().unwrap_or("{}"))
+            && let Err(error) = host.keep_progress(text, &rows).await
+        {
+            tracing::debug!(%error, "cannot record how far notifications have come");
+        }
+        self.unrecorded.lock().drain(..rows.len());
     }
 }
 

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{LogicalPlanBuilder, ident, lit};
 use parking_lot::Mutex;
 use weir_contract::Contract;
 use weir_core::{Context, Error, ErrorKind, Result};
-use weir_sql::{FLAGS_SCHEMA, FlagKeys, TableName, TableProvider, Tables, sql_error};
+use weir_sql::{FlagKeys, TableName, TableProvider, Tables, sql_error};
 use weir_stream::{Snapshot, View};
 
 use crate::{Input, Spec};
@@ -21,7 +21,16 @@ const STREAM: &str = "_stream";
 /// Before a stream's name, the name of its flags.
 pub const FLAGS: &str = "flags.";
 
-/// A tenant's streams and their flags, as they are or as they are about to be.
+/// Before a type's name, the name of the stream that has its entities as they are now.
+pub const ENTITIES: &str = "entities.";
+
+/// The schema and the name by which SQL reads a stream that Weir keeps for pipelines.
+fn own_table(stream: &str) -> Option<(Option<&'static str>, &str)> {
+    let table = |prefix: &'static str| Some((prefix.strip_suffix('.'), stream.strip_prefix(prefix)?));
+    [FLAGS, ENTITIES].into_iter().find_map(table)
+}
+
+/// A tenant's streams, their flags and its entities, as they are or as they are about to be.
 pub type Known = BTreeMap<String, Snapshot>;
 
 pub(crate) struct Inputs<'a> {
@@ -44,7 +53,7 @@ impl Input {
         let pattern = self.pattern.as_deref().unwrap_or("*");
         let pattern = glob::Pattern::new(pattern).or_invalid(format_args!("`{pattern}` is not a pattern"))?;
         Ok(pattern.matches(stream)
-            && !stream.starts_with(FLAGS)
+            && own_table(stream).is_none()
             && self.stage.as_deref().is_none_or(|wanted| Some(wanted) == stage))
     }
 
@@ -103,13 +112,13 @@ impl Inputs<'_> {
 #[async_trait]
 impl Tables for Inputs<'_> {
     fn names(&self) -> Vec<TableName> {
-        let own = || self.known.keys().filter(|name| !name.starts_with(FLAGS));
+        let own = || self.known.keys().filter(|name| own_table(name).is_none());
         let streams = View::ALL.iter().flat_map(|view| own().map(|name| (view.schema(), name.as_str())));
-        let flags = self.known.keys().filter_map(|name| Some((Some(FLAGS_SCHEMA), name.strip_prefix(FLAGS)?)));
+
         let selections =
             self.spec.inputs.iter().filter(|(_, input)| input.is_selection()).map(|(name, _)| (None, name.as_str()));
         streams
-            .chain(flags)
+            .chain(self.known.keys().filter_map(|name| own_table(name)))
             .chain(selections)
             .map(|(schema, name)| TableName { schema, name: name.to_owned() })
             .collect()
@@ -120,7 +129,7 @@ impl Tables for Inputs<'_> {
     }
 
     async fn open(&self, table: &TableName) -> Result<Arc<dyn TableProvider>> {
-        if table.schema == Some(FLAGS_SCHEMA) {
+        if table.schema.is_some() && own_table(&table.to_string()).is_some() {
             return self.stream(&table.to_string(), View::Current, None);
         }
         let view = View::ALL.into_iter().find(|view| view.schema() == table.schema).unwrap_or(View::Current);

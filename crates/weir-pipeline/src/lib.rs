@@ -3,6 +3,7 @@
 //! A pipeline is ordinary SQL, and its output always comes to equal what that SQL gives over all accepted input.
 
 mod contract;
+mod entities;
 mod inputs;
 mod lookup;
 mod order;
@@ -14,7 +15,8 @@ pub mod template;
 mod tree;
 
 pub use contract::DERIVED;
-pub use inputs::{FLAGS, Known};
+pub use entities::{EntityOutput, Written};
+pub use inputs::{ENTITIES, FLAGS, Known};
 pub use lookup::plan_lookup;
 pub use order::in_order;
 pub use outline::{InputOutline, Outline};

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use weir_core::{Error, Result};
 pub use weir_sink::Span;
-use weir_sink::{Alert, Lookup};
+use weir_sink::{Alert, FieldType, Lookup};
 
 use weir_contract::Schedule;
+
+use crate::{ENTITIES, EntityOutput};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -51,6 +53,9 @@ pub struct Input {
     pub stage: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,
+    /// Of a table of entities: the types of attributes, where the entities that there are do not tell.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attributes: BTreeMap<String, FieldType>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -74,6 +79,8 @@ pub struct Output {
     /// The connectors that get every change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sinks: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entities: Option<EntityOutput>,
 }
 
 impl Spec {
@@ -84,6 +91,12 @@ impl Spec {
     }
 
     pub(crate) fn checked(self) -> Result<Self> {
+        if let Some((name, _)) =
+            self.inputs.iter().find(|(name, it)| !it.attributes.is_empty() && !name.starts_with(ENTITIES))
+        {
+            return Err(Error::invalid(format!("only entities have `attributes`, and `{name}` is a stream"))
+                .hint(format!("for a type of entities, write `{ENTITIES}{name}`")));
+        }
         match (self.sql.is_some(), self.is_continuous()) {
             (true, _) if self.lookup.is_some() => Err(Error::invalid("a pipeline has `sql` or `lookup`, not both")),
             (false, false) => Err(Error::invalid("only a pipeline with `sql` can have `schedule` or `after`")),

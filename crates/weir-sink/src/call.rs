@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Request, Response, StatusCode};
+use reqwest::RequestBuilder;
 use url::Url;
 use weir_core::{Context, Result, limits};
 
-use crate::Permit;
 use crate::http::{Http, body, unreachable};
+use crate::{Failure, Permit};
 
 pub struct Calls(Http);
 
@@ -17,12 +18,20 @@ impl Calls {
         Self(Http::within(permit))
     }
 
-    /// The answer, whatever its status.
-    pub async fn make(&self, request: Request<Bytes>, timeout: Duration) -> Result<Response<Bytes>> {
+    fn request(&self, request: Request<Bytes>, timeout: Duration) -> Result<RequestBuilder> {
         let (head, content) = request.into_parts();
         let url = Url::parse(&head.uri.to_string()).or_invalid("url")?;
-        let request = self.0.request(head.method, &url)?.headers(head.headers).timeout(timeout).body(content);
-        let response = request.send().await.map_err(unreachable)?;
+        Ok(self.0.request(head.method, &url)?.headers(head.headers).timeout(timeout).body(content))
+    }
+
+    /// As a webhook is sent: any answer but a success is a failure.
+    pub async fn deliver(&self, request: Request<Bytes>, timeout: Duration) -> Result<StatusCode, Failure> {
+        self.0.deliver(self.request(request, timeout)?).await
+    }
+
+    /// The answer, whatever its status.
+    pub async fn make(&self, request: Request<Bytes>, timeout: Duration) -> Result<Response<Bytes>> {
+        let response = self.request(request, timeout)?.send().await.map_err(unreachable)?;
         let mut answer = Response::new(());
         (*answer.status_mut(), *answer.headers_mut()) = (response.status(), response.headers().clone());
         let content = body(response, limits::DOCUMENT_BYTES).await?;

@@ -70,13 +70,18 @@ impl Http {
 
     pub async fn post(&self, url: &Url, headers: HeaderMap, json: String) -> Result<(), Failure> {
         let request = self.request(Method::POST, url)?.headers(headers).header("content-type", "application/json");
-        let response = request.body(json).send().await.map_err(unreachable)?;
-        if !response.status().is_success() {
+        self.deliver(request.body(json)).await.map(drop)
+    }
+
+    pub async fn deliver(&self, request: RequestBuilder) -> Result<StatusCode, Failure> {
+        let response = request.send().await.map_err(unreachable)?;
+        let status = response.status();
+        if !status.is_success() {
             return Err(self.failure(response).await);
         }
         // Read to its end, a connection can be used again.
         let _ = body(response, 4096).await;
-        Ok(())
+        Ok(status)
     }
 
     pub async fn failure(&self, response: Response) -> Failure {

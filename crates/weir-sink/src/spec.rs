@@ -5,6 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, json};
+use weir_contract::{IntegerFormat, Type};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -62,6 +63,21 @@ pub enum FieldType {
     Boolean,
     Date,
     Timestamp,
+}
+
+impl FieldType {
+    pub const ALL: [Self; 6] = [Self::String, Self::Integer, Self::Number, Self::Boolean, Self::Date, Self::Timestamp];
+
+    pub fn in_contract(self) -> Type {
+        match self {
+            Self::String => Type::String,
+            Self::Integer => Type::Integer(IntegerFormat::I64),
+            Self::Number => Type::Number { single: false },
+            Self::Boolean => Type::Boolean,
+            Self::Date => Type::Date,
+            Self::Timestamp => Type::Timestamp,
+        }
+    }
 }
 
 /// A length of time, written as `90s` or `10m`.

@@ -9,6 +9,7 @@ mod flagged;
 mod large_joins;
 mod memory;
 mod names;
+mod narrowed;
 mod optimizer;
 mod profile;
 mod statement;
@@ -26,6 +27,7 @@ pub use datafusion::catalog::TableProvider;
 pub use datafusion::execution::SendableRecordBatchStream as Rows;
 pub use engine::{SqlEngine, TableName, Tables, tables_in};
 pub use flagged::{FLAGS_SCHEMA, FlagKeys};
+pub use narrowed::{Narrowing, narrowed_table};
 pub use statement::condition_text;
 pub use streamed::streamed_table;
 

@@ -65,6 +65,13 @@ impl fmt::Display for Cursor {
     }
 }
 
+/// In a stream of one partition.
+impl From<u64> for Cursor {
+    fn from(offset: u64) -> Self {
+        Self(vec![offset])
+    }
+}
+
 impl FromStr for Cursor {
     type Err = Error;
 

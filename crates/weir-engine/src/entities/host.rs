@@ -7,10 +7,10 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::TryStreamExt;
-use http::{Request, Response};
+use http::{Request, Response, StatusCode};
 use weir_core::{Context, Result};
 use weir_ngsi::Host;
-use weir_sink::Calls;
+use weir_sink::{Calls, Delivery, Failure, records};
 use weir_sql::sql_error;
 use weir_stream::Write;
 
@@ -18,6 +18,7 @@ use super::DOCUMENTS;
 use super::journal::{texts, write_all};
 use crate::Session;
 
+const DELIVERIES: &str = "deliveries";
 const PROGRESS_MARK: &str = "notifications";
 
 pub(super) struct TenantHost {
@@ -53,12 +54,21 @@ impl Host for TenantHost {
     }
 
     fn progress(&self) -> Option<String> {
-        self.session.made_stream(DOCUMENTS)?.snapshot().mark(PROGRESS_MARK).map(str::to_owned)
+        self.session.made_stream(DELIVERIES)?.snapshot().mark(PROGRESS_MARK).map(str::to_owned)
     }
 
-    async fn keep_progress(&self, text: String) -> Result<()> {
-        let write = Write { mark: Some((PROGRESS_MARK.to_owned(), text)), ..Write::default() };
-        write_all(&self.session, DOCUMENTS, write).await
+    async fn keep_progress(&self, text: String, deliveries: &[Delivery]) -> Result<()> {
+        let stream = self.session.system_stream(DELIVERIES).await?;
+        records::revise(&stream, deliveries, &[], Some((PROGRESS_MARK.to_owned(), text))).await
+    }
+
+    async fn deliver(
+        &self,
+        request: Request<Bytes>,
+        is_trusted: bool,
+        timeout: Duration,
+    ) -> Result<StatusCode, Failure> {
+        self.calls[usize::from(is_trusted)].deliver(request, timeout).await
     }
 
     async fn call(&self, request: Request<Bytes>, is_trusted: bool, timeout: Duration) -> Result<Response<Bytes>> {

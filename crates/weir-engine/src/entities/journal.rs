@@ -12,17 +12,41 @@ use weir_context::{Journal, Record, Records};
 use weir_core::{Context, Error, Result};
 use weir_format::timestamp_type;
 use weir_sql::{quote_text, sql_error};
-use weir_stream::{Cursor, Snapshot, Write};
+use weir_stream::{Cursor, Snapshot, Stream, Write};
 
 use super::CHANGES;
 use crate::Session;
 
 const READING: &str = "reading changes to entities";
 
+/// Those that `records_of` reads for no subscriber.
+pub(super) const RECORD_COLUMNS: &str = "_offset, serial, at, id, types, scopes, op, attributes, instance";
+
 pub(super) struct Changes(pub Session);
 
+pub(super) fn has_id(ids: &[impl AsRef<str>]) -> String {
+    match ids.iter().map(|id| quote_text(id.as_ref())).collect::<Vec<_>>() {
+        none if none.is_empty() => "false".to_owned(),
+        ids => format!("id in ({})", ids.join(", ")),
+    }
+}
+
+/// `None` for either end of `i64`.
+pub(super) fn bound(test: &str, micros: i64) -> Option<String> {
+    (![i64::MIN, i64::MAX].contains(&micros)).then(|| format!("{test} arrow_cast({micros}, '{}')", timestamp_type()))
+}
+
+/// The conditions that a change meets if it has an observation in the range.
+pub(super) fn observed_within(range: &Range<i64>) -> Vec<String> {
+    bound("observed_to >=", range.start).into_iter().chain(bound("observed_from <", range.end)).collect()
+}
+
 pub(super) async fn write_all(session: &Session, stream: &str, write: Write) -> Result<()> {
-    match session.system_stream(stream).await?.write(write, "weir", &[]).await? {
+    write_to(&*session.system_stream(stream).await?, write).await
+}
+
+pub(super) async fn write_to(stream: &Stream, write: Write) -> Result<()> {
+    match stream.write(write, "weir", &[]).await? {
         receipt if receipt.quarantined == 0 => Ok(()),
         receipt => Err(Error::internal(format!("a system stream refused a record: {:?}", receipt.rejections))),
     }
@@ -39,7 +63,7 @@ impl Journal for Changes {
     }
 
     async fn read(&self, from: u64, subscriber: Option<&str>) -> Result<(Records, u64)> {
-        let (cursor, subscriber): (Cursor, _) = (from.to_string().parse()?, subscriber.map(str::to_owned));
+        let (cursor, subscriber) = (Cursor::from(from), subscriber.map(str::to_owned));
         // Waiting, which here takes no time, makes the stream keep its newest rows in memory for a follower.
         let snapshot = match self.0.made_stream(CHANGES).filter(|_| from < self.end()) {
             Some(stream) if subscriber.is_some() => stream.wait_past(&cursor).await?,
@@ -52,19 +76,16 @@ impl Journal for Changes {
 
     async fn history(&self, ids: &[Arc<str>], observed: Option<Range<i64>>) -> Result<Vec<Record>> {
         let Some(stream) = self.0.made_stream(CHANGES) else { return Ok(Vec::new()) };
-        let mut condition = format!("id in ({})", ids.iter().map(|id| quote_text(id)).collect::<Vec<_>>().join(", "));
-        if let Some(Range { start, end }) = observed {
-            let bounds = [("observed_to >=", start), ("observed_from <", end)].into_iter();
-            let bounds = bounds.filter(|(_, bound)| ![i64::MIN, i64::MAX].contains(bound));
-            let bounds = bounds.map(|(test, bound)| format!("{test} arrow_cast({bound}, '{}')", timestamp_type()));
-            condition += &format!(" and (op in ('amend', 'erase') or {})", bounds.collect::<Vec<_>>().join(" and "));
+        let mut condition = has_id(ids);
+        if let Some(range) = observed {
+            condition += &format!(" and (op in ('amend', 'erase') or {})", observed_within(&range).join(" and "));
         }
         let (session, snapshot) = (self.0.clone(), stream.snapshot());
         self.0.engine.runner.run(async move { selected(&session, &snapshot, &condition).await }).await
     }
 }
 
-pub(super) async fn selected(session: &Session, snapshot: &Snapshot, condition: &str) -> Result<Vec<Record>> {
+async fn selected(session: &Session, snapshot: &Snapshot, condition: &str) -> Result<Vec<Record>> {
     let (mut rows, mut records) = (snapshot.current(&session.engine.sql, condition).await?, Vec::new());
     while let Some(batch) = rows.try_next().await.map_err(sql_error)? {
         records.extend(records_of(&batch, None)?);
@@ -103,7 +124,7 @@ pub(super) fn texts(batch: &RecordBatch, name: &str) -> Result<StringArray> {
 }
 
 /// With what a change is made from. Only a subscriber's have `before`.
-fn records_of(batch: &RecordBatch, subscriber: Option<&str>) -> Result<Vec<Record>> {
+pub(super) fn records_of(batch: &RecordBatch, subscriber: Option<&str>) -> Result<Vec<Record>> {
     let mut batch = batch.clone();
     if let Some(subscriber) = subscriber {
         let is_named = |names: Option<&str>| Some(names.is_some_and(|it| it.split(' ').any(|name| name == subscriber)));

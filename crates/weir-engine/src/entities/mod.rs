@@ -1,9 +1,14 @@
 //! A tenant's entities: its context broker, kept in two system streams.
 
+mod columns;
+mod feedback;
 mod files;
+mod history;
 mod host;
 mod journal;
+mod mirror;
 mod tables;
+mod writer;
 
 use std::sync::Arc;
 
@@ -12,7 +17,9 @@ use weir_context::Store;
 use weir_core::Result;
 use weir_ngsi::{Broker, Caller, Need};
 
+pub(crate) use self::feedback::may_make_entities;
 pub(crate) use self::tables::SCHEMAS;
+pub(crate) use self::writer::Writer;
 use crate::{Role, Session};
 
 pub(crate) const CHANGES_CONTRACT: &str = include_str!("changes.odcs.yaml");
@@ -26,10 +33,12 @@ const CHECKPOINTS_FOLDER: &str = "entities";
 pub(crate) struct Entities {
     broker: RwLock<Option<Arc<Broker>>>,
     opening: tokio::sync::Mutex<()>,
+    mirrors: mirror::Mirrors,
 }
 
 impl Entities {
     pub async fn close(&self) {
+        self.mirrors.stop().await;
         let broker = self.broker.write().take();
         if let Some(broker) = broker {
             broker.close().await;
@@ -41,18 +50,22 @@ impl Session {
     /// Each request to it is checked against the role of its caller.
     pub async fn broker(&self) -> Result<Arc<Broker>> {
         let entities = &self.tenant.entities;
-        let open = || entities.broker.read().clone();
-        if let Some(broker) = open() {
+        if let Some(broker) = self.open_broker() {
             return Ok(broker);
         }
         let _alone = entities.opening.lock().await;
-        if let Some(broker) = open() {
+        if let Some(broker) = self.open_broker() {
             return Ok(broker);
         }
         let checkpoint = self.engine.folder().join(format!("{CHECKPOINTS_FOLDER}/{}.jsonl", self.tenant.id));
         let (journal, host) = (Arc::new(journal::Changes(self.clone())), Arc::new(host::TenantHost::new(self)));
         let broker = Broker::open(journal, host, checkpoint, self.engine.options.ngsi.clone()).await?;
         Ok(entities.broker.write().insert(broker.into()).clone())
+    }
+
+    /// `None` while the tenant has no entities or subscriptions.
+    pub(crate) fn open_broker(&self) -> Option<Arc<Broker>> {
+        self.tenant.entities.broker.read().clone()
     }
 
     /// For the engine's own use: it checks no role.

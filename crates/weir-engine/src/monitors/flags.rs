@@ -10,7 +10,7 @@ use weir_quality::Compiled;
 use weir_stream::{Definition, Snapshot, Stream};
 
 use crate::runner::to_completion;
-use crate::system_streams::built_in;
+use crate::system_streams::{built_in, own_prefix};
 use crate::{Session, engine};
 
 fn stored_name(of: StreamId) -> String {
@@ -47,7 +47,7 @@ impl Session {
 
     /// Adds each stream's flags, for pipelines to be planned against.
     pub(crate) fn add_flags_to(&self, known: &mut Known) -> Result<()> {
-        for (name, snapshot) in known.clone().into_iter().filter(|(name, _)| !name.starts_with(FLAGS)) {
+        for (name, snapshot) in known.clone().into_iter().filter(|(name, _)| own_prefix(name).is_none()) {
             known.extend(self.flags_snapshot(&snapshot.definition)?.map(|flags| (format!("{FLAGS}{name}"), flags)));
         }
         Ok(())

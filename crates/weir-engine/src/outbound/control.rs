@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use weir_core::{Error, ErrorKind, Result, text};
+use weir_ngsi::Subscriber;
 use weir_sink::{Connector, Tally};
 
 use super::checking::uses;
@@ -11,6 +12,8 @@ use super::running::{Job, Owner};
 use crate::declared::Kind;
 use crate::runner::to_completion;
 use crate::{Role, Session};
+
+const SUBSCRIPTION: &str = "subscription";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -42,11 +45,43 @@ pub struct ConnectorInfo {
     pub pipelines: Vec<String>,
 }
 
+impl ConnectorInfo {
+    fn new(name: &str, type_name: &str, is_paused: bool, error: Option<String>, tallies: Vec<Tally>) -> Self {
+        Self {
+            name: name.to_owned(),
+            type_name: type_name.to_owned(),
+            description: None,
+            state: match error {
+                _ if is_paused => ConnectorState::Paused,
+                Some(_) => ConnectorState::Failing,
+                None => ConnectorState::Ok,
+            },
+            lag: tallies.iter().map(|it| it.lag).sum(),
+            delivered: tallies.iter().map(|it| it.delivered).sum(),
+            refused: tallies.iter().map(|it| it.refused).sum(),
+            last_delivered_at: tallies.iter().filter_map(|it| it.last_delivered_at.clone()).max(),
+            last_error: error.or_else(|| tallies.into_iter().find_map(|it| it.last_refusal)),
+            pipelines: Vec::new(),
+        }
+    }
+
+    fn of_subscription(Subscriber { id, is_paused, tally, status }: Subscriber) -> Self {
+        Self::new(&id, SUBSCRIPTION, is_paused, status.error.map(with_hint), vec![tally])
+    }
+}
+
+fn with_hint(Error { message, hint, .. }: Error) -> String {
+    [message].into_iter().chain(hint).collect::<Vec<_>>().join("; ")
+}
+
 impl Session {
+    /// Then the NGSI subscriptions, each by its id.
     pub fn connectors(&self) -> Result<Vec<ConnectorInfo>> {
         self.require(Role::Viewer)?;
         let connectors = self.connectors_in(&self.tenant.declared.read())?;
-        Ok(connectors.values().map(|(connector, _)| self.connector_info(connector)).collect())
+        let subscribers = self.open_broker().map(|broker| broker.subscribers()).unwrap_or_default();
+        let declared = connectors.values().map(|(connector, _)| self.connector_info(connector));
+        Ok(declared.chain(subscribers.into_iter().map(ConnectorInfo::of_subscription)).collect())
     }
 
     pub fn connector(&self, name: &str) -> Result<ConnectorInfo> {
@@ -61,9 +96,7 @@ impl Session {
         let (mut tallies, mut error) = (Vec::new(), None);
         for (_, task) in self.tenant.outbound.0.lock().iter().filter(|(it, _)| it.connector.as_ref() == Some(name)) {
             let status = task.status.lock().clone();
-            error = error.or(status
-                .error
-                .map(|Error { message, hint, .. }| [message].into_iter().chain(hint).collect::<Vec<_>>().join("; ")));
+            error = error.or(status.error.map(with_hint));
             match &task.job {
                 Job::Route(route) => tallies.push(route.tally()),
                 Job::Fetch(fetch) => {
@@ -77,29 +110,27 @@ impl Session {
         let planned = self.tenant.pipelines.planned.read();
         let users = planned.iter().filter(|it| uses(&it.spec).any(|(used, _)| used == name));
         let pipelines: Vec<_> = users.map(|it| it.spec.name.clone()).collect();
-        ConnectorInfo {
-            name: name.clone(),
-            type_name: type_name.clone(),
-            description: description.clone(),
-            state: match error {
-                _ if self.tenant.pipelines.paused.lock().contains(&pause_name(name)) => ConnectorState::Paused,
-                Some(_) => ConnectorState::Failing,
-                None if pipelines.is_empty() && owners.is_empty() => ConnectorState::Unused,
-                None => ConnectorState::Ok,
-            },
-            lag: tallies.iter().map(|it| it.lag).sum(),
-            delivered: tallies.iter().map(|it| it.delivered).sum(),
-            refused: tallies.iter().map(|it| it.refused).sum(),
-            last_delivered_at: tallies.iter().filter_map(|it| it.last_delivered_at.clone()).max(),
-            last_error: error.or_else(|| tallies.into_iter().find_map(|it| it.last_refusal)),
-            pipelines,
+        let is_paused = self.tenant.pipelines.paused.lock().contains(&pause_name(name));
+        let info = ConnectorInfo::new(name, type_name, is_paused, error, tallies);
+        let is_unused = info.state == ConnectorState::Ok && pipelines.is_empty() && owners.is_empty();
+        let state = if is_unused { ConnectorState::Unused } else { info.state };
+        ConnectorInfo { description: description.clone(), state, pipelines, ..info }
+    }
+
+    fn declared_connector(&self, name: &str) -> Result<ConnectorInfo> {
+        match self.connector(name)? {
+            info if info.type_name == SUBSCRIPTION => {
+                Err(Error::invalid(format!("`{}` is a subscription", text::clipped(name)))
+                    .hint("pause or delete it through the NGSI API that made it"))
+            }
+            info => Ok(info),
         }
     }
 
     /// A paused connector stays so across restarts, and what is meant for it waits.
     pub async fn pause_connector(&self, name: &str, is_paused: bool) -> Result<ConnectorInfo> {
         self.require(Role::Editor)?;
-        let (session, name) = (self.clone(), self.connector(name)?.name);
+        let (session, name) = (self.clone(), self.declared_connector(name)?.name);
         to_completion(async move {
             let _alone = session.tenant.declaring.lock().await;
             session.set_paused(&pause_name(&name), is_paused).await?;
@@ -112,7 +143,7 @@ impl Session {
     /// Queues what the connector refused, up to a thousand changes from each stream, and says how many.
     pub async fn resend(&self, name: &str) -> Result<u64> {
         self.require(Role::Editor)?;
-        let (session, name) = (self.clone(), self.connector(name)?.name);
+        let (session, name) = (self.clone(), self.declared_connector(name)?.name);
         to_completion(async move {
             let (_alone, outbound) = (session.tenant.declaring.lock().await, &session.tenant.outbound);
             let is_own = |owner: &Owner| owner.connector.as_ref() == Some(&name);
@@ -132,7 +163,7 @@ impl Session {
 
     pub async fn delete_connector(&self, name: &str) -> Result<()> {
         self.require(Role::Editor)?;
-        let ConnectorInfo { pipelines, .. } = self.connector(name)?;
+        let ConnectorInfo { pipelines, .. } = self.declared_connector(name)?;
         if !pipelines.is_empty() {
             return Err(Error::new(
                 ErrorKind::Conflict,

@@ -8,6 +8,7 @@ use weir_stream::consumer::Consumer;
 
 use super::Planned;
 use crate::declared::Kind;
+use crate::entities::Writer;
 use crate::runner::to_completion;
 use crate::{Role, Session};
 
@@ -68,11 +69,17 @@ impl Session {
         })
     }
 
-    fn pipeline_info(&self, Planned { spec, file, outline, .. }: &Planned) -> PipelineInfo {
+    fn pipeline_info(&self, planned @ Planned { spec, file, outline, .. }: &Planned) -> PipelineInfo {
         let (started, pipelines) = (self.tenant.pipelines.started.lock(), &self.tenant.pipelines);
         let (progress, tasks) = started.get(&spec.name).map_or((None, &[][..]), |it| (it.progress.as_ref(), &it.tasks));
+        // Lags are read in the order in which changes flow, so that none is missed on its way.
+        let mirrors: Vec<_> = outline.inputs.iter().filter_map(|input| self.mirror_status(&input.stream)).collect();
+        let outbound = self.tenant.outbound.statuses(&spec.name);
+        let lag = mirrors.iter().map(|status| status.lag).sum::<u64>()
+            + progress.map_or_else(|| outbound.iter().map(|status| status.lag).sum(), |it| it.lag())
+            + Writer::of(self, planned).map_or(0, |writer| writer.lag());
         let statuses = tasks.iter().map(|(_, status)| status.lock().clone());
-        let statuses: Vec<_> = statuses.chain(self.tenant.outbound.statuses(&spec.name)).collect();
+        let statuses: Vec<_> = statuses.chain(outbound).chain(mirrors).collect();
         let error = statuses.iter().find_map(|status| status.error.as_ref().map(Error::to_string));
         let schedule =
             spec.schedule.iter().map(|it| format!("{} {}", it.cron, it.timezone.as_deref().unwrap_or("UTC")));
@@ -88,7 +95,7 @@ impl Session {
                 false => PipelineState::Computing,
             },
             runs: if runs.is_empty() { "continuous".to_owned() } else { runs.join(", ") },
-            lag: progress.map_or_else(|| statuses.iter().map(|status| status.lag).sum(), |it| it.lag()),
+            lag,
             next_run: progress.and_then(|progress| progress.next_run()).map(clock::to_rfc3339),
             output: spec.stream().to_owned(),
             owner: spec.owner.clone(),
@@ -160,10 +167,22 @@ impl Session {
     pub async fn run_pipelines_once(&self) -> Result<()> {
         self.require(Role::Editor)?;
         let pipelines = self.tenant.pipelines.planned.read().clone();
-        for planned in pipelines {
-            if let Some(mut running) = self.running(&planned, true) {
-                running.step().await.map_err(|error| error.within(&planned.spec.name))?;
+        // What one writes to entities may be read by one before it, but never comes back to it.
+        for _ in 0..=pipelines.iter().filter(|it| it.spec.output.entities.is_some()).count() {
+            self.start_mirrors().await?;
+            for planned in &pipelines {
+                self.run_once(planned).await.map_err(|error| error.within(&planned.spec.name))?;
             }
+        }
+        Ok(())
+    }
+
+    async fn run_once(&self, planned: &Planned) -> Result<()> {
+        if let Some(mut running) = self.running(planned, true) {
+            running.step().await?;
+        }
+        while let Some(mut writer) = Writer::of(self, planned).filter(|writer| writer.lag() > 0) {
+            writer.step().await?;
         }
         Ok(())
     }

@@ -1,15 +1,16 @@
 //! All of a tenant's pipelines, planned against its streams as they are about to be.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use weir_core::{Error, Result, text};
-use weir_pipeline::{Known, Outline, Plan, Spec, plan_lookup};
+use weir_pipeline::{ENTITIES, Known, Outline, Plan, Spec, plan_lookup};
 use weir_quality::Compiled;
 
 use crate::declared::{Declared, faulty};
-use crate::{Resource, Session, engine};
+use crate::{Resource, Session, engine, entities};
 
 /// Why a pipeline could not run.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -28,6 +29,10 @@ pub(crate) struct Planned {
     pub file: String,
     pub outline: Outline,
     pub notices: Vec<String>,
+    /// The contracts of the streams from which it reads entities.
+    pub mirrors: Vec<Compiled>,
+    /// Whether it makes the entities that it has rows for, and that are missing.
+    pub makes_entities: bool,
     /// All that it depends on. It starts again when this changes.
     pub signature: String,
 }
@@ -41,12 +46,54 @@ pub(crate) struct Planning {
     pub refusals: Vec<Refusal>,
 }
 
+impl Refusal {
+    fn of(spec: &Spec, file: &str, Error { message, hint, .. }: Error) -> Self {
+        Self { pipeline: spec.name.clone(), file: file.to_owned(), message, hint }
+    }
+}
+
+impl Planning {
+    fn prevent_feedback(&mut self) {
+        for at in 0..self.pipelines.len() {
+            if self.pipelines[at].spec.output.entities.is_none() {
+                continue;
+            }
+            let (outcome, planned) = (entities::may_make_entities(at, &self.pipelines), &mut self.pipelines[at]);
+            match outcome {
+                Ok(may) => (planned.makes_entities, planned.signature) = (may, format!("{} {may}", planned.signature)),
+                Err(error) => self.refusals.push(Refusal::of(&planned.spec, &planned.file, error)),
+            }
+        }
+    }
+}
+
+/// For a table or a column that the SQL names, and that the entities so far do not have.
+fn with_entities_hint(error: Error, spec: &Spec) -> Error {
+    let reads_entities = spec.sql.as_ref().is_some_and(|sql| sql.to_lowercase().contains(ENTITIES));
+    match reads_entities
+        && ["No field named", "there is no table `entities."].iter().any(|it| error.message.contains(it))
+    {
+        true => error.hint(
+            "state a type or an attribute that no entity has yet, or that a pipeline writes, as in \
+             `inputs: {entities.Pump: {attributes: {power: number}}}`",
+        ),
+        false => error,
+    }
+}
+
 impl Session {
     pub(crate) fn known(&self) -> Known {
         self.tenant.streams().into_iter().map(|(name, stream)| (name, stream.snapshot())).collect()
     }
 
-    pub(crate) async fn plan_pipelines(&self, declared: &Declared, mut known: Known) -> Result<Planning> {
+    /// `files` have the entities that are about to be loaded.
+    pub(crate) async fn plan_pipelines(
+        &self,
+        declared: &Declared,
+        mut known: Known,
+        files: &[weir_ngsi::Declared],
+    ) -> Result<Planning> {
+        let (coming, mut mirrors) = (Vec::from_iter(files.iter().flat_map(|file| file.entities())), BTreeMap::new());
         let (pipelines, mut planning) = (declared.pipelines()?, Planning::default());
         let connectors = self.connectors_in(declared)?;
         let specs: Vec<_> = pipelines.iter().map(|(spec, _)| spec).collect();
@@ -56,14 +103,28 @@ impl Session {
             if spec.sql.as_ref().is_some_and(|sql| sql.to_lowercase().contains("flag")) {
                 self.add_flags_to(&mut known)?;
             }
-            let planned = self.plan_pipeline(spec, &file, &mut known, &mut planning.contracts).await;
-            let (outline, notices) = match planned
-                .and_then(|it| Self::check_outbound(spec, &known, &connectors).map(|()| it))
-            {
+            let (types, mut own_mirrors) = (self.types_read(spec, &specs, &coming), Vec::new());
+            let planned = async {
+                for name in types {
+                    let contract =
+                        mirrors.entry(name).or_insert_with_key(|it| self.mirror_contract(it, &specs, &coming));
+                    let contract = contract.clone()?;
+                    known.insert(contract.contract.id.clone(), engine::unmade(&contract, &contract.gates[0])?);
+                    own_mirrors.push(contract);
+                }
+                let planned = self.plan_pipeline(spec, &file, &mut known, &mut planning.contracts).await;
+                let planned = planned.map_err(|error| with_entities_hint(error, spec))?;
+                Self::check_outbound(spec, &known, &connectors)?;
+                if let Some((entities, output)) = spec.output.entities.as_ref().zip(known.get(spec.stream())) {
+                    entities.check(&output.definition.gate.object).map_err(|error| error.within("entities"))?;
+                }
+                Ok(planned)
+            };
+            let (outline, notices) = match planned.await {
                 Ok(planned) => planned,
                 Err(error) => {
-                    let Error { message, hint, .. } = declared.wrong_parameter(&record.text, &known).unwrap_or(error);
-                    planning.refusals.push(Refusal { pipeline: spec.name.clone(), file: file.clone(), message, hint });
+                    let error = declared.wrong_parameter(&record.text, &known).unwrap_or(error);
+                    planning.refusals.push(Refusal::of(spec, &file, error));
                     Default::default()
                 }
             };
@@ -79,9 +140,12 @@ impl Session {
                 file,
                 outline,
                 notices,
+                mirrors: own_mirrors,
+                makes_entities: false,
                 signature,
             });
         }
+        planning.prevent_feedback();
         Ok(planning)
     }
 

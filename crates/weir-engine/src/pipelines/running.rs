@@ -15,6 +15,7 @@ use weir_stream::consumer::{Clearance, Consumer, Status, drive};
 use weir_stream::{Stream, Write};
 
 use super::Planned;
+use crate::entities::Writer;
 use crate::{Session, describe};
 
 #[derive(Default)]
@@ -69,6 +70,7 @@ impl Session {
     pub(crate) async fn start_pipelines(&self, requested: Option<&str>) -> Result<()> {
         let (pipelines, outbound) =
             (&self.tenant.pipelines, self.start_outbound().await.and(self.start_monitors().await));
+        let outbound = outbound.and(self.start_mirrors().await);
         for planned in { pipelines.planned.read().clone() }.iter().filter(|_| self.engine.options.runs_pipelines) {
             let name = &planned.spec.name;
             if pipelines.started.lock().contains_key(name) {
@@ -82,6 +84,8 @@ impl Session {
                 Some(running) if pipelines.paused.lock().contains(name) => _ = running.stored_progress().await,
                 running => consumers.extend(running.map(|running| Box::new(running) as _)),
             }
+            let writer = Writer::of(self, planned).filter(|_| !pipelines.paused.lock().contains(name));
+            consumers.extend(writer.map(|writer| Box::new(writer) as _));
             for consumer in consumers {
                 let status = Arc::<Mutex<Status>>::default();
                 let work = drive(format!("{}/{name}", self.tenant.name), consumer, status.clone());
@@ -98,7 +102,7 @@ impl Session {
     /// Plans and starts what the catalog holds. One that cannot be planned says so itself, once it runs.
     pub(crate) async fn resume_pipelines(&self) -> Result<()> {
         let declared = self.tenant.declared.read().clone();
-        self.tenant.pipelines.set(self.plan_pipelines(&declared, self.known()).await?.pipelines);
+        self.tenant.pipelines.set(self.plan_pipelines(&declared, self.known(), &[]).await?.pipelines);
         self.start_pipelines(None).await
     }
 }
@@ -114,7 +118,7 @@ impl Host for Session {
             let flags = self.stored_flags(&stream.definition()).map(|flags| (format!("{FLAGS}{name}"), flags));
             flags.into_iter().chain([(name, stream)])
         };
-        self.tenant.streams().into_iter().flat_map(with_flags).collect()
+        self.tenant.streams().into_iter().flat_map(with_flags).chain(self.mirror_streams()).collect()
     }
 
     fn clearance(&self, input: &Stream) -> Clearance {

@@ -34,6 +34,10 @@ impl Declared {
         Ok(Self(entities))
     }
 
+    pub fn entities(&self) -> impl Iterator<Item = &Fragment> {
+        self.0.iter().map(|(_, fragment)| fragment)
+    }
+
     /// All in one commit. It writes only what differs, and leaves other attributes alone.
     pub async fn load(files: Vec<Self>, store: &Arc<Store>, producer: &Arc<str>) -> Result<()> {
         let work = |transaction: &mut weir_context::Transaction| {

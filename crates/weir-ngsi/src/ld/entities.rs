@@ -8,7 +8,7 @@ use weir_context::{Attribute, Entity, Fragment, Transaction};
 
 use super::criteria::{Criteria, JOINING, SELECTING, SHOWING};
 use super::exchange::{GEO_JSON, JSON_LD, PAGING, reply};
-use super::view::{View, one_or_many};
+use super::view::{Form, View, one_or_many};
 use super::{PREFIX, attributes, patch, read};
 use crate::Need;
 use crate::call::{Call, Headers, JSON, Reply, empty, escaped};
@@ -83,9 +83,12 @@ pub(super) async fn query(call: &Call<'_>) -> Answer<Reply> {
 
 pub(super) async fn merge(call: &Call<'_>, id: &str) -> Answer<Reply> {
     call.admit(Need::Write, &["local type options format observedAt"])?;
-    call.options(FORMS, Problem::MALFORMED)?;
+    let options = call.options(FORMS, Problem::MALFORMED)?;
     let (mut body, context) = call.ld_body().await?;
     check_id(&body, id)?;
+    if call.parameter("format").into_iter().chain(options).find_map(Form::named) == Some(Form::Simplified) {
+        patch::wrap_simplified(&mut body);
+    }
     patch::check(&body)?;
     if attributes::forward(call, id, &mut body, &context).await? {
         return Ok(empty(204));

@@ -55,6 +55,14 @@ pub(super) fn check(body: &Value) -> Answer<()> {
     }
 }
 
+/// In a body that is said to be in the simplified form, an object with a member `value` is itself a value.
+pub(super) fn wrap_simplified(body: &mut Value) {
+    let attributes = body.as_object_mut().into_iter().flatten().filter(|(term, _)| !read::is_entity_member(term));
+    for (_, json) in attributes.filter(|(_, json)| json.get("value").is_some() && json.get("type").is_none()) {
+        *json = json!({"value": json.take()});
+    }
+}
+
 /// What merging the body into the entity writes. `observed_at` goes to those patched instances that had such a time.
 pub(super) fn merged(
     entity: &Entity,

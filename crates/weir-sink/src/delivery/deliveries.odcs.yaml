@@ -5,11 +5,11 @@ version: 1.0.0
 status: active
 schema:
   - name: system.deliveries
-    description: What was sent to each connector, and how it went.
+    description: What was sent to each connector and subscription, and how it went.
     customProperties:
       - {property: weir, value: {mode: upsert}}
     properties:
-      - {name: connector, logicalType: string, primaryKey: true, description: Where it goes}
+      - {name: connector, logicalType: string, primaryKey: true, description: The connector or subscription}
       - {name: id, logicalType: string, primaryKey: true, description: The same at each attempt}
       - {name: pipeline, logicalType: string, description: Whose alert or output it is}
       - {name: state, logicalType: string, description: "delivered, retrying, split, refused or expired"}

@@ -3,17 +3,19 @@
 //! Where a parcel starts and ends is committed before it is sent. So after a crash the same changes go out again
 //! under the same id.
 
+mod attempts;
 mod route;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::time::{Instant, sleep_until};
+
 use weir_core::{Error, Result};
 use weir_stream::consumer::{Consumer, Wait};
 
+pub use self::attempts::{Attempts, Delivery, State, Stretch};
+use self::route::Progress;
 pub use self::route::{DELIVERIES_CONTRACT, Route, Tally};
-use self::route::{Delivery, Progress, State, Stretch};
 use crate::alert::Episode;
 use crate::follower::{Changes, Follower};
 use crate::grants::Vault;
@@ -29,16 +31,13 @@ pub struct Courier {
     outlet: Option<(Box<dyn Outlet>, Vault)>,
     /// The changes last read, which the next parcels are cut from.
     in_hand: Option<Changes>,
-    /// At the first parcel.
-    attempts: u64,
-    last_error: Option<String>,
-    not_before: Instant,
+    attempts: Attempts,
 }
 
 impl Courier {
     pub fn new(route: Route) -> Self {
         let follower = Follower::new(&route.source);
-        Self { route, follower, outlet: None, in_hand: None, attempts: 0, last_error: None, not_before: Instant::now() }
+        Self { route, follower, outlet: None, in_hand: None, attempts: Attempts::default() }
     }
 
     /// Reads on, and promises parcels for what is to be sent. False if there is nothing new.
@@ -105,24 +104,19 @@ impl Courier {
             return self.route.commit(progress, Some(expired)).await;
         };
 
-        self.attempts += 1;
         let mut delivery = Delivery {
             id: parcel.id.clone(),
             pipeline: Some(parcel.pipeline.clone()),
-            attempts: self.attempts,
+
             ..self.route.delivery(progress, &changes, count as u64)
         };
         let outcome = self.send(&parcel).await;
-        let last_error =
-            std::mem::replace(&mut self.last_error, outcome.as_ref().err().map(|it| it.error.message.clone()));
-        delivery.error = self.last_error.clone();
+        let is_news = self.attempts.note(&outcome, &mut delivery);
         match outcome {
-            Err(Failure { error, is_refusal: false, retry_after }) => {
-                self.not_before = Instant::now() + retry_after.unwrap_or_default();
+            Err(Failure { error, is_refusal: false, .. }) => {
                 self.follower.rest();
-                // A long outage must not fill the stream with one line.
-                if self.attempts.is_power_of_two() || last_error != self.last_error {
-                    self.route.commit(progress, Some(Delivery { state: State::Retrying, ..delivery })).await?;
+                if is_news {
+                    self.route.commit(progress, Some(delivery)).await?;
                 }
                 return Err(error);
             }
@@ -142,11 +136,11 @@ impl Courier {
             }
             Err(Failure { error, .. }) => {
                 progress.promised.pop_front();
-                (delivery.state, delivery.body) = (State::Refused, Some(parcel.json()?));
+                delivery.body = Some(parcel.json()?);
                 (progress.refused, progress.last_refusal) = (progress.refused + 1, Some(error.message));
             }
         }
-        self.attempts = 0;
+
         self.route.commit(progress, Some(delivery)).await
     }
 
@@ -186,7 +180,7 @@ fn cut(changes: &Changes, wanted: &[bool], size: usize) -> Vec<Stretch> {
 #[async_trait]
 impl Consumer for Courier {
     async fn step(&mut self) -> Result<Wait> {
-        sleep_until(self.not_before).await;
+        self.attempts.wait().await;
         let mut progress = self.route.begin().await?;
         let appetite = self.outlet()?.0.appetite();
         let appetite = if self.route.pipeline.is_some() { appetite } else { NOTICES };
@@ -198,7 +192,7 @@ impl Consumer for Courier {
             if progress.promised.is_empty() {
                 self.in_hand = None;
                 if self.lag() < appetite.most_changes as u64 {
-                    self.not_before = Instant::now() + appetite.pace;
+                    self.attempts.hold_for(appetite.pace);
                     return Ok(Wait::past(&self.route.source, &progress.cursor));
                 }
             }

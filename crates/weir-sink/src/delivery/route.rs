@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use weir_core::{Result, StreamId};
 use weir_stream::{Cursor, Stream};
 
+use super::attempts::{Delivery, State, Stretch};
 use crate::follower::Changes;
 use crate::records::{self, cursor_text};
 use crate::{Connector, Permit};
@@ -53,41 +54,6 @@ pub(super) struct Progress {
     pub refused: u64,
     pub last_refusal: Option<String>,
     pub last_delivered_at: Option<String>,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Stretch {
-    #[serde(rename = "from_offset", with = "cursor_text")]
-    pub from: Cursor,
-    #[serde(rename = "to_offset", with = "cursor_text")]
-    pub to: Cursor,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Delivery {
-    pub connector: String,
-    pub id: String,
-    pub pipeline: Option<String>,
-    pub state: State,
-    pub changes: u64,
-    pub attempts: u64,
-    pub at: String,
-    pub error: Option<String>,
-    pub body: Option<String>,
-    pub stream: String,
-    pub route: String,
-    #[serde(flatten)]
-    pub stretch: Stretch,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum State {
-    Delivered,
-    Retrying,
-    Split,
-    Refused,
-    Expired,
 }
 
 impl Progress {
@@ -172,19 +138,11 @@ impl Route {
     }
 
     pub(super) fn delivery(&self, progress: &Progress, changes: &Changes, count: u64) -> Delivery {
+        let stretch = Stretch { from: changes.from.clone(), to: changes.to.clone() };
         Delivery {
-            connector: self.connector.name.clone(),
-            id: progress.id_of(changes),
             pipeline: self.pipeline.clone(),
-            state: State::Delivered,
-            changes: count,
-            attempts: 0,
-            at: records::now(),
-            error: None,
-            body: None,
-            stream: changes.object().name.clone(),
-            route: progress.id.clone(),
-            stretch: Stretch { from: changes.from.clone(), to: changes.to.clone() },
+            id: progress.id_of(changes),
+            ..Delivery::new(&self.connector.name, &progress.id, &changes.object().name, stretch, count)
         }
     }
 

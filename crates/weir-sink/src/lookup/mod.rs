@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep_until};
-use weir_contract::{IntegerFormat, Mode, Object, Property, Type};
+use weir_contract::{Mode, Object, Property, Type};
 use weir_core::{Error, Result, StreamId, clock, text};
 use weir_format::Renderer;
 use weir_stream::consumer::{Consumer, Wait};
@@ -25,7 +25,7 @@ use crate::alert::column_named;
 use crate::follower::Follower;
 use crate::outlet::Failure;
 use crate::records::{self, cursor_text};
-use crate::{Connector, FieldType, Lookup, Permit, Span};
+use crate::{Connector, Lookup, Permit, Span};
 
 const STATUS: &str = "_status";
 const ERROR: &str = "_error";
@@ -45,14 +45,7 @@ pub fn lookup_object(lookup: &Lookup, source: &Object, name: &str) -> Result<Obj
     if let Some(taken) = lookup.fields.keys().find(|name| name.eq_ignore_ascii_case(&key) || name.starts_with('_')) {
         return Err(Error::invalid(format!("fields: `{taken}` is the key's name, or starts with an underscore")));
     }
-    let fields = lookup.fields.iter().map(|(name, field)| match field.data_type {
-        FieldType::String => (name.as_str(), Type::String),
-        FieldType::Integer => (name.as_str(), Type::Integer(IntegerFormat::I64)),
-        FieldType::Number => (name.as_str(), Type::Number { single: false }),
-        FieldType::Boolean => (name.as_str(), Type::Boolean),
-        FieldType::Date => (name.as_str(), Type::Date),
-        FieldType::Timestamp => (name.as_str(), Type::Timestamp),
-    });
+    let fields = lookup.fields.iter().map(|(name, field)| (name.as_str(), field.data_type.in_contract()));
     let own = [(STATUS, Type::String), (ERROR, Type::String), (FETCHED_AT, Type::Timestamp)];
     let columns = [(key.as_str(), key_type)].into_iter().chain(fields).chain(own);
     let mut object = Object { name: name.to_owned(), key: vec![0], ..Object::default() };

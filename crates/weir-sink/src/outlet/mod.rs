@@ -30,7 +30,7 @@ pub(crate) struct Appetite {
 }
 
 #[derive(Debug)]
-pub(crate) struct Failure {
+pub struct Failure {
     pub error: Error,
     /// The receiver works, and will never take this content.
     pub is_refusal: bool,

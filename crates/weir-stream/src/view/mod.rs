@@ -92,6 +92,11 @@ impl Snapshot {
         Ok(engine.plan(&sql, &OneTable("t", all)).await?.into_view())
     }
 
+    /// One of Weir's own queries, in which the current view is `t`.
+    pub async fn query(&self, engine: &SqlEngine, sql: &str) -> Result<Rows> {
+        engine.query(sql, &OneTable("t", self.view(View::Current)?)).await
+    }
+
     /// The lane's current rows that meet a user's condition, with every column.
     pub(crate) async fn select(
         &self,

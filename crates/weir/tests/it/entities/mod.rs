@@ -3,6 +3,7 @@
 mod declaring;
 mod guarding;
 mod notifying;
+mod piping;
 mod querying;
 mod storing;
 mod version_two;

@@ -41,7 +41,7 @@ fn a_receiver_that_was_down_gets_every_change_in_order_after_a_crash_and_holds_u
     let state = project.ld_get("subscriptions/urn:subscription:down")["notification"].take();
     assert_eq!(
         (&state["status"], &state["lastFailureReason"]),
-        (&json!("failed"), &json!("the receiver answered 503 Service Unavailable"))
+        (&json!("failed"), &json!("the server answered 503 Service Unavailable"))
     );
 
     project.kill();
@@ -98,6 +98,37 @@ fn a_refused_notification_is_passed_over() {
     project.upsert(&[pump(1, "poison", 0), pump(1, 1, 1)]);
     assert_eq!(flows(&receiver, 2), [json!("poison"), json!(1)]);
     assert_eq!(project.ld_get("subscriptions/urn:subscription:s")["notification"]["timesFailed"], 1);
+}
+
+#[test]
+fn notifications_show_up_with_the_other_deliveries_and_heed_retry_after() {
+    let mut project = Project::serving(&[]);
+    let receiver = Receiver::answering(|_| reply("503 Busy\r\nretry-after: 2", ""));
+    project.ld("POST", "subscriptions", subscription("s", &receiver.url("/")), 201);
+    project.upsert(&[pump(1, 0, 0), pump(1, "poison", 1), pump(1, 2, 2)]);
+    let failing = project.connector_when("urn:subscription:s", |it| it["state"] == "failing");
+    assert_eq!((&failing["type"], &failing["lag"]), (&json!("subscription"), &json!(3)));
+    receiver.answer(|request| reply(if request.body.contains("poison") { 422 } else { 200 }, ""));
+    let requests = receiver.awaited(4);
+    assert!(requests[1].at - requests[0].at >= std::time::Duration::from_secs(2));
+
+    let rows =
+        "select state, from_offset, error from system.deliveries where connector = 'urn:subscription:s' order by 2";
+    let refusal = "the server answered 422 Unprocessable Entity";
+    let expected = json!([["delivered", "0", null], ["refused", "1", refusal], ["delivered", "2", null]]);
+    eventually("the rows", || (project.sql(rows) == expected).then_some(()));
+    project.stop();
+    project.start();
+    assert_eq!(project.sql(rows), expected);
+    let info = project.connector_when("urn:subscription:s", |it| it["lag"] == 0);
+    assert_eq!(
+        json!([info["state"], info["delivered"], info["refused"], info["last_error"]]),
+        json!(["ok", 2, 1, refusal])
+    );
+    let metrics = project.request("GET", "/metrics").send().unwrap().text().unwrap();
+    assert!(metrics.contains(r#"weir_connector_delivered{tenant="default",connector="urn:subscription:s"} 2"#));
+    project.run(&["connectors"]).expect(0).says("urn:subscription:s");
+    project.run(&["connectors", "pause", "urn:subscription:s"]).expect(2).says("is a subscription");
 }
 
 #[test]

@@ -82,6 +82,33 @@ fn history_outlives_an_entity_until_it_is_erased() {
 }
 
 #[test]
+fn history_narrowed_by_id_and_time_equals_all_of_it_filtered() {
+    let mut project = Project::serving(&[]);
+    // More than one batch of changes, so that an entity's are split between two.
+    project.upsert(&(0..9000).map(|second| pump(second as usize % 7, second, second)).collect::<Vec<_>>());
+    let earlier = project.sql("select max(at) from system.entity_changes")[0][0].take();
+    project.ld("POST", "temporal/entities", pump(2, -2, 2), 204);
+    let instance = project.ld_get("temporal/entities/urn:pump:1")["flow"][0]["instanceId"].take();
+    let path = format!("temporal/entities/urn:pump:1/attrs/flow/{}", instance.as_str().unwrap());
+    project.ld("PATCH", &path, json!({"value": -1, "observedAt": time(20_000)}), 204);
+    let (earlier, rows) = (earlier.as_str().unwrap(), "select count(*), sum(number) from entity_history.pump");
+    project.across_restarts(|project| {
+        for (condition, count) in [
+            ("true".to_owned(), 9000),
+            ("id = 'urn:pump:2'".to_owned(), 1286),
+            (format!("id in ('urn:pump:1', 'urn:pump:2') and observed_at <= '{}'", time(9)), 3),
+            (format!("observed_at > '{}'", time(8997)), 3),
+            (format!("modified_at > '{earlier}'"), 2),
+            (format!("modified_at <= '{earlier}'"), 8998),
+        ] {
+            let narrowed = project.sql(&format!("{rows} where {condition}"));
+            assert_eq!(narrowed, project.sql(&format!("{rows} where ({condition}) or random() < 0")), "{condition}");
+            assert_eq!(narrowed[0][0], count, "{condition}");
+        }
+    });
+}
+
+#[test]
 fn a_checkpoint_that_is_damaged_or_of_other_data_is_not_believed() {
     let [mut project, mut other] = [1, 2].map(|flow| {
         let mut project = Project::serving(&[]);

@@ -60,8 +60,12 @@ fn ngsi_ld_examples_come_back_as_they_went_in() {
             |path: &str| answer(project.request("GET", path).header("ngsild-tenant", form).header("link", &link)).1;
         let mut back = get(&path);
         if (*model, form) == ("ManufacturingMachine", "simplified") {
-            // An object with a `value` is a Property in the concise form, so that is the form which has all of it.
-            back["installationNotes"] = get(&path.replace(form, "concise"))["installationNotes"].take();
+            // The standard has a new entity read as concise, where an object with a `value` is a Property with
+            // sub-attributes. Only a merge can say that its body is simplified.
+            assert_eq!(get(&path.replace(form, "concise"))["installationNotes"], example["installationNotes"]);
+            let merge = project.request("PATCH", &path).header("ngsild-tenant", form);
+            assert_eq!(answer(merge.header("content-type", "application/ld+json").body(example.to_string())).0, 204);
+            back = get(&path);
         }
         example.as_object_mut().unwrap().remove("@context");
         assert_eq!(back, example, "{model} {file}");
