@@ -3,6 +3,7 @@
 mod diagnostic;
 mod diff;
 mod edit;
+mod link;
 mod model;
 mod pattern;
 mod read;
@@ -19,6 +20,7 @@ pub mod yaml;
 pub use diagnostic::{Diagnostic, Document, Level, Span};
 pub use diff::{Change, diff, diff_objects};
 pub use edit::ChangedLine;
+pub use link::{ContextSource, Link, Unknown};
 pub use model::*;
 pub use pattern::Pattern;
 pub use read::{Reading, read, type_of_physical};

@@ -71,6 +71,8 @@ pub struct Property {
     pub limits: Limits,
     pub notation: Notation,
     pub unit: Option<String>,
+    /// The attribute that it is copied from, after the relationships that lead there from the object's `context`.
+    pub context: Option<String>,
     /// In place of the object's `learn`.
     pub learn: Option<Vec<crate::Sensor>>,
     /// An earlier name, whose stored values this property takes over.

@@ -112,11 +112,11 @@ impl<'a> Rename<'a> {
 
     /// Settings and arguments that name a property of their own object.
     fn own_mentions(&self, editor: &mut Editor, object: &Node) {
-        const SETTINGS: [&str; 6] =
-            ["time", "series", "version", "partitionBy", "read/unpivot/name", "read/unpivot/value"];
+        const SETTINGS: &str =
+            "time series version partitionBy entity/id context/id read/unpivot/name read/unpivot/value";
         let settings = weir_property(object).and_then(|weir| weir.get("value"));
         let mut lists: Vec<_> =
-            SETTINGS.iter().filter_map(|path| path.split('/').try_fold(settings?, Node::get)).collect();
+            SETTINGS.split(' ').filter_map(|path| path.split('/').try_fold(settings?, Node::get)).collect();
         for rule in holders(object).into_iter().flat_map(|holder| holder.get_items("quality")) {
             lists.extend(rule.get("arguments").unwrap_or(rule).get("properties"));
             lists.extend(["per", "by", "of", "longitude"].iter().filter_map(|key| own_test(rule)?.get(key)));

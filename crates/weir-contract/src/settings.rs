@@ -29,6 +29,9 @@ pub struct Settings {
     pub strict: bool,
     /// An earlier name, whose stream this object takes over.
     pub formerly: Option<String>,
+    /// The entities that its records update, and whose NGSI writes become its records.
+    pub entity: Option<crate::Link>,
+    pub context: Option<crate::ContextSource>,
     pub read: ReadOptions,
     pub watch: crate::Watch,
 }

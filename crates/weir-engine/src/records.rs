@@ -31,6 +31,10 @@ impl Session {
         let stream = self.writable(stream)?;
         loop {
             let definition = stream.definition();
+            if push.replace.is_some() && definition.gate.object.key.is_empty() {
+                return Err(Error::invalid("a stream with no key has nothing to replace a record by")
+                    .hint("withdraw the wrong records with `weir retract`, then push the right ones"));
+            }
             let referenced = self.tenant.referenced(&definition.gate).await?;
             if let Some(outcome) = stream.push_with_others(push, &self.name, &definition, &referenced).await {
                 return outcome;

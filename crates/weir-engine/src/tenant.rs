@@ -101,7 +101,7 @@ impl Tenant {
     pub async fn referenced(&self, gate: &Gate) -> Result<Vec<Referenced>> {
         let mut referenced = Vec::new();
         for key in &gate.foreign_keys {
-            referenced.push(Some(match self.target(&key.to) {
+            referenced.push(Referenced::Values(match self.target(&key.to) {
                 Some((stream, to)) => stream.referenced(&to.properties).await?,
                 None => Arc::default(),
             }));

@@ -44,7 +44,8 @@ pub async fn revise<T: Serialize>(
     gone: &[T],
     mark: Option<(String, String)>,
 ) -> Result<()> {
-    let write = Write { rows: batch_of(records)?, deletes: batch_of(gone)?, mark, ..Write::default() };
+    let write =
+        Write { rows: batch_of(records)?, deletes: batch_of(gone)?, marks: Vec::from_iter(mark), ..Write::default() };
     match stream.write(write, "weir", &[]).await? {
         receipt if receipt.quarantined == 0 => Ok(()),
         receipt => Err(Error::internal(format!("a system stream refused a record: {:?}", receipt.rejections))),

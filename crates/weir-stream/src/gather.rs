@@ -32,10 +32,9 @@ struct Waiting {
 
 impl Waiting {
     fn can_join(&self, other: &Self) -> bool {
-        let address = |known: &Referenced| known.as_ref().map(Arc::as_ptr);
         self.producer == other.producer
             && Arc::ptr_eq(&self.definition, &other.definition)
-            && self.referenced.iter().map(address).eq(other.referenced.iter().map(address))
+            && self.referenced.iter().zip(&other.referenced).all(|(own, other)| own.is(other))
     }
 }
 

@@ -60,10 +60,6 @@ impl Stream {
         definition: &Arc<Definition>,
         referenced: &[Referenced],
     ) -> Result<Option<Receipt>> {
-        if push.replace.is_some() && definition.gate.object.key.is_empty() {
-            return Err(Error::invalid("a stream with no key has nothing to replace a record by")
-                .hint("withdraw the wrong records with `weir retract`, then push the right ones"));
-        }
         let is_large = push.body.len() > 16 << 10 || push.format == Format::Parquet;
         let batches = compute(is_large, || judge(&definition.gate, push, referenced))?;
         let mut transaction = self.begin(producer, push.replace.as_deref()).await?;

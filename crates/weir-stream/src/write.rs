@@ -24,8 +24,8 @@ pub struct Write {
     /// Rows whose keys are to be ended, before `rows` are written. A key that nothing holds is left alone.
     pub deletes: Vec<RecordBatch>,
     pub failures: Vec<Failure>,
-    /// The consumer's name and how far it has come, which `Snapshot::mark` gives back.
-    pub mark: Option<(String, String)>,
+    /// Each consumer's name and how far it has come, which `Snapshot::mark` gives back.
+    pub marks: Vec<(String, String)>,
     pub is_backfill: bool,
 }
 
@@ -77,7 +77,7 @@ impl Stream {
 
         let receipt @ Receipt { accepted, quarantined, duplicates, .. } = draft.finish();
         *transaction.counts() += Counts { accepted, quarantined, duplicates, ..Counts::default() };
-        write.mark.into_iter().for_each(|(consumer, mark)| transaction.mark(consumer, mark));
+        write.marks.into_iter().for_each(|(consumer, mark)| transaction.mark(consumer, mark));
         transaction.commit().await.map(|()| receipt)
     }
 }

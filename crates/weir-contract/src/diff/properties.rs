@@ -59,6 +59,8 @@ impl Walk<'_> {
         log.setting("the classification", old.classification.as_ref(), new.classification.as_ref(), Breaks::Nobody);
         let rescales = if old.unit.is_some() && new.unit.is_some() { Breaks::Both } else { Breaks::Nobody };
         log.setting("the unit", old.unit.as_ref(), new.unit.as_ref(), rescales);
+        let breaks = if old.context.is_some() { Breaks::Consumers } else { Breaks::Nobody };
+        log.setting("`context`", old.context.as_ref(), new.context.as_ref(), breaks);
         let names = |tests: &Vec<crate::Sensor>| format!("{:?}", tests.iter().map(|it| it.name()).collect::<Vec<_>>());
         log.setting("`learn`", old.learn.as_ref().map(names), new.learn.as_ref().map(names), Breaks::Nobody);
         limits(&old.limits, &new.limits, &new.data_type, log);

@@ -2,7 +2,7 @@
 
 use super::properties::{Paths, missing_markers};
 use super::{Breaks, Log};
-use crate::{DecimalMark, Mode, Object, ReadOptions};
+use crate::{DecimalMark, Link, Mode, Object, ReadOptions, Settings, Unknown};
 
 pub(super) fn compare(old: &Object, new: &Object, paths: &Paths, log: &mut Log) {
     let renamed = |names: &[String]| names.iter().map(|it| paths.get(it).unwrap_or(it).clone()).collect::<Vec<_>>();
@@ -35,7 +35,30 @@ pub(super) fn compare(old: &Object, new: &Object, paths: &Paths, log: &mut Log) 
     log.setting("`stage`", old.stage.as_ref(), new.stage.as_ref(), Breaks::Nobody);
     let [was, is] = [old, new].map(|it| crate::write::watch_text(&it.watch));
     log.setting("how it is watched", was, is, Breaks::Nobody);
+    links(old, new, paths, log);
     read_options(&old.read, &new.read, log);
+}
+
+fn links(old: &Settings, new: &Settings, paths: &Paths, log: &mut Log) {
+    let renamed = |link: &Link| Link { id: paths.get(&link.id).unwrap_or(&link.id).clone(), ..link.clone() };
+    let shown = |link: Link| format!("{} {}", link.entity_type, link.entity_id(&format!("{{{}}}", link.id)));
+    let mut compare = |what, was: Option<&Link>, is: Option<&Link>, refuses: bool| {
+        let breaks = match (was, refuses) {
+            (None, false) => Breaks::Nobody,
+            (None, true) => Breaks::Producers,
+            (Some(_), false) => Breaks::Consumers,
+            (Some(_), true) => Breaks::Both,
+        };
+        log.setting(what, was.map(renamed).map(shown), is.cloned().map(shown), breaks);
+    };
+    let [was, is] = [old, new].map(|it| it.context.as_ref());
+    let refuses = is.is_some_and(|it| it.unknown == Unknown::Quarantine);
+    compare("`entity`", old.entity.as_ref(), new.entity.as_ref(), false);
+    compare("`context`", was.map(|it| &it.link), is.map(|it| &it.link), refuses);
+    if let Some((was, is)) = was.zip(is) {
+        let breaks = if refuses { Breaks::Producers } else { Breaks::Nobody };
+        log.setting("`context.unknown`", Some(was.unknown.name()), Some(is.unknown.name()), breaks);
+    }
 }
 
 fn read_options(old: &ReadOptions, new: &ReadOptions, log: &mut Log) {

@@ -1,6 +1,7 @@
 //! From a document to the model. Reading is lenient: it goes on past each fault and reports them all.
 
 mod fields;
+mod links;
 mod object;
 mod own_tests;
 mod physical;

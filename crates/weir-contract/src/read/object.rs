@@ -32,6 +32,7 @@ impl Reader {
         self.rule_properties(&object);
         object.settings = self.object_settings(node, &object);
         self.sensor_places(&object);
+        self.link_places(&object);
         // A record with no version could be neither older nor newer.
         if let Some(version) = object.settings.version.as_ref().and_then(|name| object.index_of(name)) {
             object.properties[version].required = true;

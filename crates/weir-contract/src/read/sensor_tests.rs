@@ -12,6 +12,8 @@ use crate::{Calendar, Check, Diagnostic, Level, Object, Reference, Sensor, Senso
 
 pub(super) const WATCH_KEYS: &str = "monitor learn masterData everyFrom active calendar window hold";
 
+const SOURCES_OF_LIMITS: &str = "`masterData`, or a `context` or `entity` whose `id` is part of the series";
+
 fn period(text: &str) -> Option<Duration> {
     humantime::parse_duration(text).ok().filter(|period| !period.is_zero())
 }
@@ -99,9 +101,7 @@ impl Reader {
 
     pub(super) fn watch(&mut self, node: &Node, zone: Zone) -> Watch {
         let master_data = self.text(node, "masterData").map(|name| Reference::to_object(&name));
-        if master_data.is_none() && node.get("everyFrom").is_some() {
-            self.error(node.at, "`everyFrom` names a column of the master data, so it needs `masterData`");
-        }
+
         let window = |text: &str| period(text).filter(|it| it.subsec_nanos() == 0 && it.as_secs() <= 366 * 86_400);
         Watch {
             is_off: self.flag(node, "monitor") == Some(false),
@@ -133,6 +133,10 @@ impl Reader {
         let is_number =
             |name: &str| object.index_of(name).is_some_and(|it| object.properties[it].data_type.is_numeric());
         let time = object.time_column().map(|column| &object.properties[column].name);
+        let has_master = object.settings.watch.master_data.is_some() || object.series_link().is_some();
+        if object.settings.watch.every_from.is_some() && !has_master {
+            self.error(object.at, format!("`everyFrom` needs {SOURCES_OF_LIMITS}"));
+        }
         for rule in &object.rules {
             let Check::Sensor(test) = &rule.check else { continue };
             let (name, property) = (test.sensor.name(), rule.property.as_ref());
@@ -151,10 +155,9 @@ impl Reader {
             } else if let Some(other) = others.find(|other| !is_number(&other.text)) {
                 refuse(format!("`{}` is not a number of `{}`", other.text, object.name), "name a top-level number");
             } else if let Some(column) = test.master_columns().chain(groups).next()
-                && object.settings.watch.master_data.is_none()
+                && !has_master
             {
-                let hint = "to take it from a column of master data, set `masterData` in the `weir` property";
-                refuse(format!("`{name}` cannot use `{column}`"), hint);
+                refuse(format!("`{name}` cannot use `{column}`"), &format!("to look it up, set {SOURCES_OF_LIMITS}"));
             }
         }
     }

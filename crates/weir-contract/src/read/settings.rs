@@ -7,8 +7,7 @@ use super::sensor_tests::WATCH_KEYS;
 use crate::yaml::Node;
 use crate::{DecimalMark, Diagnostic, Level, Mode, Object, Period, Property, ReadOptions, Settings, Type, Unpivot};
 
-const OBJECT_KEYS: &str =
-    "time series every retention archiveAfter stage mode version partitions partitionBy strict formerly read";
+const OBJECT_KEYS: &str = "time series every retention archiveAfter stage mode version partitions partitionBy strict formerly entity context read";
 const READ_KEYS: &str =
     "format delimiter decimal encoding rowsAfterHeader columns comment sheet missing newestFirst unpivot";
 
@@ -24,7 +23,8 @@ impl Reader {
 
     pub(super) fn property_settings(&mut self, node: &Node, property: &mut Property) {
         let Some(node) = self.weir_property(node) else { return };
-        self.keys(node, "`weir` on a property", "unit learn missing from epoch formerly", Unknown::Refused);
+        self.keys(node, "`weir` on a property", "unit context learn missing from epoch formerly", Unknown::Refused);
+        property.context = self.context_path(node);
         property.learn = self.learn(node);
         property.unit = self.text(node, "unit");
         property.formerly = self.text(node, "formerly");
@@ -72,6 +72,8 @@ impl Reader {
             partition_by: self.property_names(node, "partitionBy", object),
             strict: self.flag(node, "strict").unwrap_or(false),
             formerly: self.text(node, "formerly"),
+            entity: node.get("entity").and_then(|entity| self.binding(entity, object)),
+            context: node.get("context").and_then(|context| self.context_source(context, object)),
             read: node.get("read").map(|read| self.read_options(read, object)).unwrap_or_default(),
         };
         let key = object.key_names();
@@ -94,7 +96,7 @@ impl Reader {
         names.into_iter().map(|name| name.text).collect()
     }
 
-    fn typed_property(
+    pub(super) fn typed_property(
         &mut self,
         node: &Node,
         key: &str,

@@ -1,7 +1,7 @@
 //! The values of the custom property named `weir`.
 
 use super::tree::{Map, Yaml};
-use crate::{DecimalMark, Mode, Property, ReadOptions, Sensor, Settings, Unpivot, Watch, Zone};
+use crate::{DecimalMark, Link, Mode, Property, ReadOptions, Sensor, Settings, Unpivot, Watch, Zone};
 
 pub(super) fn of_object(settings: &Settings) -> Map {
     Map::default()
@@ -18,8 +18,18 @@ pub(super) fn of_object(settings: &Settings) -> Map {
         .unless_empty("partitionBy", Yaml::list(&settings.partition_by))
         .flag("strict", settings.strict)
         .maybe("formerly", settings.formerly.as_ref())
+        .then(links(settings))
         .then(watch(&settings.watch))
         .unless_empty("read", read_options(&settings.read))
+}
+
+fn links(settings: &Settings) -> Map {
+    let link = |link: &Link| {
+        let named = Map::default().with("type", &link.entity_type).with("id", &link.id);
+        named.maybe("prefix", Some(&link.prefix).filter(|prefix| !prefix.is_empty()))
+    };
+    let context = settings.context.as_ref().map(|it| link(&it.link).with("unknown", it.unknown.name()));
+    Map::default().maybe("entity", settings.entity.as_ref().map(link)).maybe("context", context)
 }
 
 fn watch(watch: &Watch) -> Map {
@@ -81,6 +91,7 @@ fn unpivot(unpivot: &Unpivot) -> Map {
 pub(super) fn of_property(property: &Property) -> Map {
     Map::default()
         .maybe("unit", property.unit.as_ref())
+        .maybe("context", property.context.as_ref())
         .then(learn(&property.learn))
         .unless_empty("missing", Yaml::list(&property.notation.missing))
         .unless_empty("from", Yaml::list(&property.notation.from))

@@ -150,13 +150,19 @@ impl Continuous {
             (target.distinct(&added, &mut seen, &mut failures)?, target.keys(&removed)?);
         let deletes = vec![rows::keep(&removed, removed_keys.iter().map(|key| seen.insert(*key)))?];
         let Some(finality) = &mut self.finality else {
-            return Ok(Write { rows: vec![added], deletes, failures, is_backfill, mark: None });
+            return Ok(Write { rows: vec![added], deletes, failures, is_backfill, marks: Vec::new() });
         };
         finality.observe(&step.strides)?;
         finality.forget(&removed_keys);
         let added = finality.stamp(&added, &keys, is_backfill)?;
         // Older windows go first, so that those who follow the output see each series in order.
         let ripened = if is_backfill { Vec::new() } else { finality.ripened()? };
-        Ok(Write { rows: ripened.into_iter().chain([added]).collect(), deletes, failures, is_backfill, mark: None })
+        Ok(Write {
+            rows: ripened.into_iter().chain([added]).collect(),
+            deletes,
+            failures,
+            is_backfill,
+            marks: Vec::new(),
+        })
     }
 }

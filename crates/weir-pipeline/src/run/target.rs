@@ -88,7 +88,11 @@ impl Target {
         let mark = mark.map(serde_json::to_string).transpose().context("writing a cursor")?;
         let referenced = self.context.host.referenced(&self.gate).await?;
         self.stream
-            .write(Write { mark: mark.map(|mark| (MARK.to_owned(), mark)), ..write }, &self.producer, &referenced)
+            .write(
+                Write { marks: Vec::from_iter(mark.map(|mark| (MARK.to_owned(), mark))), ..write },
+                &self.producer,
+                &referenced,
+            )
             .await
     }
 }

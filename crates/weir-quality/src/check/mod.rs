@@ -120,7 +120,7 @@ fn referenced(to: &Reference, datasets: &[Dataset]) -> Result<Referenced> {
     let found = find(to, datasets.iter().map(|dataset| (&dataset.foreign_file, &*dataset.gate)));
     let Some((dataset, to)) = found.map(|(index, to)| (&datasets[index], to)).filter(|(it, _)| !it.inputs.is_empty())
     else {
-        return Ok(None);
+        return Ok(Referenced::Unavailable);
     };
     let columns: Vec<_> = to.properties.iter().filter_map(|name| dataset.gate.object.index_of(name)).collect();
     let mut known = foldhash::HashSet::default();
@@ -135,5 +135,5 @@ fn referenced(to: &Reference, datasets: &[Dataset]) -> Result<Referenced> {
             Ok(())
         })?;
     }
-    Ok(Some(Arc::new(known)))
+    Ok(Referenced::Values(Arc::new(known)))
 }

@@ -219,10 +219,19 @@ impl Tally {
             .foreign_keys
             .iter()
             .zip(&self.referenced)
-            .find(|(key, known)| key.rule == index && known.is_none());
+            .find(|(key, known)| key.rule == index && known.is(&Referenced::Unavailable));
         if let Some((key, _)) = unknown_key {
             let message = format!("not checked: there is no data for {}", key.to.object);
             return Some(RuleReport { verdict: Verdict::Warn, checked: false, message, ..report });
+        }
+        if self.gate.lacks_context(index, &self.referenced, &self.present) {
+            let message = "not checked: it needs entities, which only a server has".to_owned();
+            return (info.name != "type").then_some(RuleReport {
+                verdict: Verdict::Warn,
+                checked: false,
+                message,
+                ..report
+            });
         }
         if let Some(property) =
             info.column.filter(|column| self.is_absent(*column)).map(|it| &self.gate.object.properties[it])

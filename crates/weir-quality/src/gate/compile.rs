@@ -3,13 +3,14 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use weir_contract::{
     Bound, Check, Diagnostic, Dimension, Level, Literal, Mode, Object, Property, Rule, Severity, Threshold, Type,
+    Unknown,
 };
 use weir_core::text;
 use weir_format::{Decoder, read_literals};
 use weir_sql::Condition;
 
 use super::predicate::Predicate;
-use super::{ForeignKey, Gate, Keyer, RowRule, RuleInfo, Test, formats};
+use super::{Copying, ForeignKey, Gate, Keyer, RowRule, RuleInfo, Test, formats};
 
 pub(super) fn gate(object: &Object, decoder: Decoder, diagnostics: &mut Vec<Diagnostic>) -> Gate {
     let gate = Gate {
@@ -19,6 +20,7 @@ pub(super) fn gate(object: &Object, decoder: Decoder, diagnostics: &mut Vec<Diag
         foreign_keys: Vec::new(),
         table_rules: Vec::new(),
         rules: Vec::new(),
+        copying: Copying::new(object),
     };
     let mut compiler = Compiler { object, gate, diagnostics };
     compiler.add(compiler.info(None, "wellFormed", "cannot be read as a record"), Test::Decodes);
@@ -36,6 +38,7 @@ pub(super) fn gate(object: &Object, decoder: Decoder, diagnostics: &mut Vec<Diag
         let severity = if object.settings.mode == Mode::Upsert { Severity::Warning } else { Severity::Error };
         compiler.unique(&object.key, "primaryKey", false).severity = severity;
     }
+    compiler.entity_exists();
     for place in &places {
         compiler.attempt(|compiler| compiler.limits(place));
     }
@@ -147,6 +150,16 @@ impl Compiler<'_> {
         self.gate.keyer.add_unique(self.object, columns, self.gate.rules.len(), counts_values);
         let info = self.joint_info(columns, name, "repeats an earlier row");
         self.add(RuleInfo { dimension: Dimension::Uniqueness, ..info }, Test::Unique)
+    }
+
+    fn entity_exists(&mut self) {
+        let Some(source) = self.object.settings.context.as_ref().filter(|it| it.unknown != Unknown::Register) else {
+            return;
+        };
+        let column = self.object.index_of(&source.link.id);
+        let info = self.joint_info(column.as_slice(), "context", &format!("is no known {}", source.link.entity_type));
+        let severity = if source.unknown == Unknown::Flag { Severity::Warning } else { Severity::Error };
+        self.add(RuleInfo { dimension: Dimension::Consistency, severity, ..info }, Test::EntityExists);
     }
 
     fn limits(&mut self, place: &Place) -> Result<(), Diagnostic> {

@@ -56,6 +56,8 @@ pub struct Keyer {
     pub mode: Mode,
     pub(super) version: Option<usize>,
     seeds: Vec<u64>,
+    /// Context is no part of a record's content, so that a retry is a duplicate even if its entity has changed.
+    copied: Vec<usize>,
 }
 
 /// The hashes of one batch.
@@ -101,6 +103,7 @@ impl Keyer {
             mode: object.settings.mode,
             version: object.settings.version.as_ref().and_then(|name| object.index_of(name)),
             seeds: object.properties.iter().map(|property| seed_of(&property.name)).collect(),
+            copied: object.context_paths().map(|(column, _)| column).collect(),
         }
     }
 
@@ -115,7 +118,8 @@ impl Keyer {
     pub fn fingerprint(&self) -> u64 {
         let seeds = |columns: &[usize]| columns.iter().map(|column| self.seeds[*column]).collect::<Vec<_>>();
         let uniques: Vec<_> = self.uniques.iter().map(|it| (seeds(&it.columns), seeds(it.time.as_slice()))).collect();
-        seed_of(&format!("{uniques:?} {:?} {:?} {:?}", self.mode, seeds(self.version.as_slice()), self.seeds))
+        let (version, copied) = (seeds(self.version.as_slice()), seeds(&self.copied));
+        seed_of(&format!("{uniques:?} {:?} {version:?} {:?} {copied:?}", self.mode, self.seeds))
     }
 
     /// `batch` has the contract's columns, in order.
@@ -148,7 +152,7 @@ impl Keyer {
 
         // The first key's sums already hold its columns.
         let mut content = columns[0].series.clone();
-        for (column, seed) in self.seeds.iter().enumerate() {
+        for (column, seed) in self.seeds.iter().enumerate().filter(|(column, _)| !self.copied.contains(column)) {
             if !first.columns.contains(&column) || Some(column) == first.time {
                 add_hashes(batch.column(column), *seed, &mut content);
             }

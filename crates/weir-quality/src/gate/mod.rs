@@ -4,6 +4,7 @@
 mod admit;
 mod arena;
 mod compile;
+mod context;
 mod folds;
 mod formats;
 mod hash;
@@ -11,9 +12,8 @@ mod judged;
 mod key_map;
 mod keys;
 mod predicate;
+mod referenced;
 mod values;
-
-use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
 use weir_contract::{Diagnostic, Dimension, Level, Object, Reference, Rule, Severity, Threshold};
@@ -22,16 +22,17 @@ use weir_format::{Decoded, Decoder};
 use weir_sql::Condition;
 
 pub use self::admit::{Change, Holder, Ledger, Op, Outcome};
+use self::context::Copying;
+pub use self::context::{Found, Surroundings};
 pub use self::folds::Folds;
 pub use self::hash::{partitions, reference_hashes, row_hashes};
 pub use self::judged::{Hit, Judged, LABEL_SEPARATOR, Reason, rule_label};
 pub use self::key_map::KeyMap;
 pub use self::keys::{Key, Keyer, Keys, Unique};
 use self::predicate::Predicate;
+pub use self::referenced::Referenced;
+use self::referenced::surroundings;
 use self::values::Values;
-
-/// The hashes of the values that a foreign key may take. `None` where they cannot be had.
-pub type Referenced = Option<Arc<foldhash::HashSet<u128>>>;
 
 /// A rule as reports and rejections name it.
 #[derive(Debug, Clone)]
@@ -70,6 +71,8 @@ enum Test {
     Expression(Condition),
     /// An index into `Gate::foreign_keys`.
     Refers(usize),
+    /// Broken where the entity that has the record's context is not there.
+    EntityExists,
     /// Judged in the second stage.
     Unique,
 }
@@ -97,6 +100,7 @@ pub struct Gate {
     /// Rules that only the data as a whole can break, and those that cannot be checked.
     pub table_rules: Vec<Rule>,
     rules: Vec<RowRule>,
+    copying: Option<Copying>,
 }
 
 impl Gate {
@@ -116,12 +120,24 @@ impl Gate {
         &self.rules[index].info
     }
 
-    /// `referenced` has an entry for each of the gate's foreign keys.
-    pub fn judge(&self, decoded: Decoded, referenced: &[Referenced]) -> Result<Judged> {
+    /// Whether the rule cannot run for want of entities. `is_present` says which columns the data itself has.
+    pub fn lacks_context(&self, rule: usize, referenced: &[Referenced], is_present: &[bool]) -> bool {
+        let Some(copying) = self.copying.as_ref().filter(|_| surroundings(referenced).is_none()) else { return false };
+        let RowRule { info, test, filter } = &self.rules[rule];
+        let conditions = filter.iter().chain(if let Test::Expression(it) = test { Some(it) } else { None });
+        let named = conditions.flat_map(Condition::columns).filter_map(|name| self.object.index_of(name));
+        matches!(test, Test::EntityExists)
+            || named.chain(info.column).any(|column| copying.columns.contains(&column) && !is_present[column])
+    }
+
+    pub fn judge(&self, mut decoded: Decoded, referenced: &[Referenced]) -> Result<Judged> {
+        let copying = self.copying.as_ref().zip(surroundings(referenced));
+        let unknown = copying.map(|(copying, entities)| copying.fill(&mut decoded, entities)).transpose()?;
         let faults = judged::FaultIndex::of(&decoded);
         let mut hits = Vec::new();
-        for (index, rule) in self.rules.iter().enumerate() {
-            let Some(mut hit) = self.apply(rule, &decoded, &faults, referenced)? else { continue };
+        let runs = |(index, _): &(usize, _)| !self.lacks_context(*index, referenced, &decoded.present);
+        for (index, rule) in self.rules.iter().enumerate().filter(runs) {
+            let Some(mut hit) = self.apply(rule, &decoded, &faults, referenced, unknown.as_ref())? else { continue };
             let is_key = rule
                 .info
                 .column
@@ -152,6 +168,7 @@ impl Gate {
         decoded: &Decoded,
         faults: &judged::FaultIndex,
         referenced: &[Referenced],
+        unknown: Option<&BooleanBuffer>,
     ) -> Result<Option<Hit>> {
         let path = rule.info.property.as_deref();
         let shown_column = || rule.info.column.map(|column| decoded.batch.column(column).clone());
@@ -170,8 +187,9 @@ impl Gate {
                 let answers = condition.evaluate_each(&decoded.batch, false)?;
                 Hit::in_rows(&(&!answers.values() & &values::valid_rows(&answers)), shown_column())
             }
+            Test::EntityExists => return Ok(unknown.map(|rows| Hit::in_rows(rows, shown_column()))),
             Test::Refers(index) => {
-                let Some(known) = referenced.get(*index).and_then(Option::as_ref) else { return Ok(None) };
+                let Some(Referenced::Values(known)) = referenced.get(*index) else { return Ok(None) };
                 let columns = &self.foreign_keys[*index].columns;
                 let hashes = reference_hashes(&decoded.batch, columns)?;
                 let orphans = hashes.iter().map(|hash| hash.is_some_and(|hash| !known.contains(&hash))).collect();

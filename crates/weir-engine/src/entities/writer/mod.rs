@@ -198,7 +198,7 @@ impl Consumer for Writer {
         self.report(started_at, &self.take(&reading, &source, &stride).await?).await?;
         let mark = serde_json::to_string(&Mark { settings: self.settings(), cursor: stride.to })
             .context("writing a cursor")?;
-        let write = Write { mark: Some((self.producer.to_string(), mark)), ..Write::default() };
+        let write = Write { marks: vec![(self.producer.to_string(), mark)], ..Write::default() };
         journal::write_all(&self.session, CHANGES, write).await.map(|()| Wait::not_at_all())
     }
 
