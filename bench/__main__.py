@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import check, entities, pipelines, push, rollup, sensors, single, stored
+from . import check, context, entities, pipelines, push, rollup, sensors, single, stored
 from .measure import Settings
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "pipeline-cost": pipelines.run_cost,
     "entities": entities.run,
     "many-entities": entities.run_many,
+    "context": context.run,
     "sensors": sensors.run,
     "sustained": push.run_sustained,
 }

@@ -31,6 +31,16 @@ impl Datum {
         if let Self::Number(number) = self { number.as_f64() } else { None }
     }
 
+    /// Quicker than `==`, to which 1 is 1.0 and the order of members is nothing.
+    pub(crate) fn is_identical(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Json(a), Self::Json(b)) => a.get() == b.get(),
+            (Self::Point(x, y), Self::Point(u, v)) => (x, y) == (u, v),
+            (Self::Number(a), Self::Number(b)) => a == b,
+            _ => self == other,
+        }
+    }
+
     /// What a query compares: an array's elements, the `@value` of a typed literal, or else the value itself.
     pub fn elements(&self) -> Vec<Self> {
         let bare = |value: &Value| Self::from(value.get("@value").unwrap_or(value));

@@ -5,7 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::query::geometry_of;
 use crate::{Datum, Name, Time};
+
+/// What the `datasetId` starts with of each instance in which Weir shows a series' quality.
+pub const OWN_DATASETS: &str = "urn:weir:";
+/// The attribute that sums those up.
+pub const IS_SILENT: &str = "isSilent";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
@@ -117,6 +123,26 @@ impl Attribute {
             created_at: 0,
             modified_at: 0,
         }
+    }
+
+    /// A value from a table, which knows nothing of IRIs, units or kinds. So those of the attribute before it stay.
+    pub fn succeeding(old: Option<&Self>, name: &str, value: Datum, observed_at: Option<Time>) -> Self {
+        let is_place = matches!(value, Datum::Point(..) | Datum::Json(_)) && geometry_of(&value).is_some();
+        let kind = match old {
+            _ if is_place => Kind::GeoProperty,
+            Some(old) if old.kind.is_link() && old.value.as_str().is_some() == value.as_str().is_some() => old.kind,
+            _ => Kind::Property,
+        };
+        match old.filter(|old| old.kind == kind) {
+            Some(old) => Self { value, observed_at, ..old.clone() },
+            None => {
+                Self { observed_at, ..Self::new(old.map_or_else(|| name.into(), |it| it.name.clone()), kind, value) }
+            }
+        }
+    }
+
+    pub fn shows_quality(&self) -> bool {
+        self.dataset_id.as_ref().is_some_and(|id| id.starts_with(OWN_DATASETS))
     }
 
     /// What deletes this instance.

@@ -36,11 +36,17 @@ pub struct Record {
 /// Oldest first, a few at a time.
 pub type Records = BoxStream<'static, Result<Vec<Record>>>;
 
+/// A consumer's name, and how far it has come.
+pub type Mark = (String, String);
+
 /// A sequence of records whose offsets count up from 0.
 #[async_trait]
 pub trait Journal: Send + Sync {
     /// All or none, and durable on return.
-    async fn append(&self, records: &[Record]) -> Result<()>;
+    async fn append(&self, records: &[Record], marks: Vec<Mark>) -> Result<()>;
+
+    /// The last that was appended under this name.
+    fn mark(&self, name: &str) -> Option<String>;
 
     /// The offset after the last durable record.
     fn end(&self) -> u64;

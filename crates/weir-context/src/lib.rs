@@ -3,6 +3,7 @@
 //! Every write is a [`Change`], which becomes a [`Record`] in a [`Journal`]. The [`Store`] shows a change once it is
 //! durable, and history and notifications are read from the same records.
 
+mod ages;
 mod change;
 mod checkpoint;
 mod datum;
@@ -21,12 +22,13 @@ mod time;
 mod transaction;
 pub mod vocabulary;
 
+pub use ages::Concerns;
 pub use change::{Change, Fragment, Op};
 pub use datum::Datum;
-pub use entity::{Attribute, Entity, Fate, Kind, Members};
+pub use entity::{Attribute, Entity, Fate, IS_SILENT, Kind, Members, OWN_DATASETS};
 pub use history::Evolution;
 pub use interest::{Event, Interest, Trigger, Watch};
-pub use journal::{Journal, Record, Records};
+pub use journal::{Journal, Mark, Record, Records};
 pub use name::Name;
 pub use store::Store;
 pub use terms::Terms;

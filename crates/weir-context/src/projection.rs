@@ -7,6 +7,7 @@ use std::sync::Arc;
 use geo::Rect;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use crate::ages::Ages;
 use crate::{Attribute, Change, Datum, Entity, Kind, Name, Op};
 
 /// About a kilometre.
@@ -96,6 +97,7 @@ pub(crate) struct Projection {
     pub types: BTreeMap<Name, usize>,
     /// The journal's offset that this reflects.
     pub end: u64,
+    pub ages: Ages,
 }
 
 impl Projection {
@@ -137,14 +139,16 @@ impl Projection {
 
     /// `after` is what the change makes of its entity.
     pub fn take(&mut self, change: &Change, after: Option<Arc<Entity>>) {
-        match self.put(change.serial, after) {
+        let before = self.put(change.serial, after);
+        self.end += 1;
+        self.ages.note(change, before.as_deref(), self.end);
+        match before {
             Some(before) if change.op == Op::Delete => {
                 self.put_gone(&change.id, Some(before.without_attributes().into()));
             }
             _ if change.op == Op::Create || change.erases_all() => _ = self.put_gone(&change.id, None),
             _ => {}
         }
-        self.end += 1;
     }
 
     /// Oldest first. Only NGSIv2 makes more than one.

@@ -13,7 +13,7 @@ use weir_core::{Context, Result, clock};
 use crate::checkpoint::Checkpoint;
 use crate::projection::Projection;
 use crate::transaction::{Step, Transaction};
-use crate::{Entity, Guard, Interest, Journal, Name, Watch};
+use crate::{Concerns, Entity, Interest, Journal, Mark, Name, Watch};
 
 /// A checkpoint is written after this many changes, or twice as many as there are entities if that is more.
 const CHANGES_PER_CHECKPOINT: u64 = 200_000;
@@ -33,7 +33,6 @@ pub(crate) struct Queue {
     /// For each id with changes that are not durable yet: the last commit that has one, and its entities after it.
     pub ahead: HashMap<Arc<str>, (u64, Vec<Arc<Entity>>)>,
     pub watches: BTreeMap<Arc<str>, Arc<Watch>>,
-    pub guard: Option<Arc<dyn Guard>>,
     pub last_serial: u64,
     last_at: i64,
     last_durable_at: i64,
@@ -45,6 +44,7 @@ pub(crate) struct Queue {
 struct Commit {
     number: u64,
     steps: Vec<Step>,
+    marks: Vec<Mark>,
     waiting: Vec<oneshot::Sender<Result<()>>>,
 }
 
@@ -100,8 +100,14 @@ impl Store {
         self.projection.read().end
     }
 
-    pub fn guard_with(&self, guard: Option<Arc<dyn Guard>>) {
-        self.queue.lock().guard = guard;
+    /// A number that rises whenever one of these changes, and now and then when none does.
+    pub fn version_of(&self, concerns: &Concerns) -> u64 {
+        self.projection.read().ages.newest(concerns)
+    }
+
+    /// What a transaction last committed under this name.
+    pub fn mark(&self, name: &str) -> Option<String> {
+        self.journal.mark(name)
     }
 
     /// From now on, each change that is of interest names `subscriber`. This ends an earlier watch of that name.
@@ -133,13 +139,14 @@ impl Store {
             let at = queue.last_at;
             let mut transaction = Transaction::new(self, &mut queue, producer, at);
             let outcome = work(&mut transaction);
-            let (steps, touched) = if outcome.is_ok() { transaction.finish() } else { Default::default() };
-            if steps.is_empty() && queue.ahead.is_empty() {
+            let (steps, touched, mark) = if outcome.is_ok() { transaction.finish() } else { Default::default() };
+            if steps.is_empty() && mark.is_none() && queue.ahead.is_empty() {
                 return outcome;
             }
             let (number, (sender, durable)) = (queue.next.number, oneshot::channel());
             queue.ahead.extend(touched.into_iter().map(|(id, entities)| (id, (number, entities))));
             queue.next.steps.extend(steps);
+            queue.next.marks.extend(mark);
             queue.next.waiting.push(sender);
             if !*self.is_committing.borrow() {
                 self.is_committing.send_replace(true);
@@ -164,7 +171,8 @@ impl Store {
                 queue.close_commit()
             };
             let records: Vec<_> = commit.steps.iter_mut().map(|step| std::mem::take(&mut step.record)).collect();
-            let outcome = if records.is_empty() { Ok(()) } else { self.journal.append(&records).await };
+            let is_void = records.is_empty() && commit.marks.is_empty();
+            let outcome = if is_void { Ok(()) } else { self.journal.append(&records, commit.marks).await };
             if outcome.is_ok() {
                 self.publish(commit.number, commit.steps);
             } else {

@@ -22,7 +22,11 @@ struct Memory {
 
 #[async_trait]
 impl Journal for Memory {
-    async fn append(&self, records: &[Record]) -> Result<()> {
+    fn mark(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    async fn append(&self, records: &[Record], _: Vec<Mark>) -> Result<()> {
         if let Some(gate) = &self.gate {
             let (settle, outcome) = oneshot::channel();
             gate.send(settle).unwrap();
@@ -102,20 +106,15 @@ async fn readers_see_only_what_is_durable_and_a_failure_undoes_all_that_built_on
 }
 
 #[tokio::test]
-async fn a_guard_sees_the_whole_entity_as_it_would_be() {
-    struct UnderLimit;
-    impl Guard for UnderLimit {
-        fn check(&self, event: &Event, _: &str) -> Result<()> {
-            let number = |name| event.after?.attribute(name)?.value.as_f64();
-            if number("n") > number("limit") { Err(Error::invalid("over the limit")) } else { Ok(()) }
-        }
+async fn a_version_rises_only_with_the_values_that_it_is_of() {
+    let (store, producer) = (open(Memory::default()).await, "test".into());
+    store.write(&producer, |it| it.create("a", fragment(json!({"limit": 1, "n": 0})))).await.unwrap();
+    let (concerns, mut versions) = (Concerns::new(["limit"]), Vec::new());
+    for attributes in [json!({"n": 1}), json!({"limit": 1}), json!({"limit": 2}), json!({"n": 2})] {
+        store.write(&producer, |it| it.update(&it.get("a").unwrap(), fragment(attributes))).await.unwrap();
+        versions.push(store.version_of(&concerns));
     }
-    let store = open(Memory::default()).await;
-    store.write(&"test".into(), |it| it.create("a", fragment(json!({"limit": 1})))).await.unwrap();
-    store.guard_with(Some(Arc::new(UnderLimit)));
-    count_up(store.clone()).await.unwrap();
-    assert_eq!(count_up(store.clone()).await.unwrap_err().message, "over the limit");
-    assert_eq!((count_of(store.get("a")), store.end()), (Some(1.0), 2));
+    assert_eq!(versions, [0, 0, 4, 4]);
 }
 
 #[tokio::test]

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use weir_core::{Context, Error, ErrorKind, Result, text};
 
 use crate::name::shared_list;
+use crate::query::Lookup;
 use crate::store::Queue;
-use crate::{Attribute, Change, Entity, Event, Fate, Fragment, Name, Op, Record, Store, Watch};
+use crate::{Attribute, Change, Entity, Event, Fate, Fragment, IS_SILENT, Mark, Name, Op, Record, Store, Watch};
 
 const MOST_ATTRIBUTES: usize = 2000;
 const MOST_NAMES: usize = 100;
@@ -16,7 +17,14 @@ const MOST_BYTES: usize = 128 << 20;
 
 /// Sees each change before it is made, and can refuse it. No other write runs meanwhile, so it must be quick.
 pub trait Guard: Send + Sync {
-    fn check(&self, event: &Event, producer: &str) -> Result<()>;
+    /// Whether it goes by when this entity's attributes were observed.
+    fn keeps_time(&self, entity: &Entity) -> bool;
+
+    /// May date the attributes, and send those that are late to history.
+    fn prepare(&self, change: &mut Change, before: Option<&Entity>);
+
+    /// The change is made unless this fails. Gives the bytes that it holds until the change is durable.
+    fn admit(&self, event: &Event, producer: &Arc<str>, lookup: Lookup) -> Result<usize>;
 }
 
 /// A change on its way to the journal.
@@ -40,15 +48,29 @@ pub struct Transaction<'a> {
     bytes: usize,
     /// Whether writing what an attribute already says counts as a change, for subscribers that want only changes.
     pub is_forced: bool,
+    pub guard: Option<Arc<dyn Guard>>,
+    /// Is committed with the changes.
+    pub mark: Option<Mark>,
 }
 
 impl<'a> Transaction<'a> {
     pub(crate) fn new(store: &'a Store, queue: &'a mut Queue, producer: &'a Arc<str>, at: i64) -> Self {
-        Self { store, queue, producer, at, steps: Vec::new(), touched: ById::new(), bytes: 0, is_forced: false }
+        let (steps, touched, guard, mark) = Default::default();
+        Self { store, queue, producer, at, steps, touched, bytes: 0, is_forced: false, guard, mark }
     }
 
-    pub(crate) fn finish(self) -> (Vec<Step>, ById) {
-        (self.steps, self.touched)
+    pub(crate) fn finish(self) -> (Vec<Step>, ById, Option<Mark>) {
+        (self.steps, self.touched, self.mark)
+    }
+
+    /// Whether a writer with many changes should leave the rest to another transaction.
+    pub fn is_half_full(&self) -> bool {
+        self.bytes > MOST_BYTES / 2
+    }
+
+    /// Whether a value written to this entity is a new observation, which must not inherit the time of the old one.
+    pub fn takes_observations(&self, entity: &Entity) -> bool {
+        self.guard.as_ref().is_some_and(|guard| guard.keeps_time(entity))
     }
 
     /// Oldest first.
@@ -85,10 +107,12 @@ impl<'a> Transaction<'a> {
         self.revise(Op::Update, entity, fragment)
     }
 
-    /// Leaves the entity with nothing but what the fragment says.
+    /// Leaves the entity with nothing but what the fragment says, and what Weir shows of its quality.
     pub fn replace(&mut self, entity: &Entity, fragment: Fragment) -> Result<()> {
         let Fragment { types, scopes, mut attributes } = fragment;
-        let is_dropped = |old: &&Attribute| !attributes.iter().any(|new| new.has_place_of(old));
+        let has_quality = entity.attributes.iter().any(Attribute::shows_quality);
+        let is_own = |old: &Attribute| has_quality && (old.shows_quality() || &*old.name == IS_SILENT);
+        let is_dropped = |old: &&Attribute| !is_own(old) && !attributes.iter().any(|new| new.has_place_of(old));
         let dropped: Vec<_> = entity.attributes.iter().filter(is_dropped).map(Attribute::tombstone).collect();
         attributes.extend(dropped);
         let types = if types.is_empty() { entity.types.clone() } else { shared_list(types) };
@@ -98,8 +122,12 @@ impl<'a> Transaction<'a> {
 
     /// Adds observations in any order. All reach history, and the entity shows the newest of each attribute by
     /// `observedAt`. The entity is made if there is none.
-    pub fn observe(&mut self, id: &str, mut fragment: Fragment) -> Result<()> {
-        let entity = self.get(id);
+    pub fn observe(&mut self, id: &str, fragment: Fragment) -> Result<()> {
+        self.observe_on(self.get(id), id, fragment)
+    }
+
+    /// As `observe`, on one of the entities with this id.
+    pub fn observe_on(&mut self, entity: Option<Arc<Entity>>, id: &str, mut fragment: Fragment) -> Result<()> {
         let place = |it: &Attribute| (it.name.clone(), it.dataset_id.clone());
         let held = entity.iter().flat_map(|entity| &entity.attributes);
         let mut newest: HashMap<_, _> = held.map(|it| (place(it), it.observed_at.map(|time| time.micros))).collect();
@@ -167,9 +195,9 @@ impl<'a> Transaction<'a> {
     fn make(&mut self, mut change: Change, before: Option<&Entity>) -> Result<()> {
         change.attributes.iter_mut().for_each(|it| (it.created_at, it.modified_at) = (0, 0));
         check_limits(&change, before)?;
+        self.guard.iter().for_each(|guard| guard.prepare(&mut change, before));
         let after = change.apply(before).map(Arc::new);
         let event = Event { change: &change, before, after: after.as_deref() };
-        self.queue.guard.iter().try_for_each(|guard| guard.check(&event, self.producer))?;
 
         let mut record = Record::of(&change, self.producer.clone())?;
         let is_told = |watch: &Watch| watch.interest.is_met(&event, self.is_forced, &|id| self.get(id));
@@ -185,6 +213,10 @@ impl<'a> Transaction<'a> {
             return Err(
                 Error::new(ErrorKind::TooLarge, "the request changes too much at once").hint("send it in parts")
             );
+        }
+        if let Some(guard) = &self.guard {
+            let lookup = |id: &str| if *id == *change.id { after.clone() } else { self.get(id) };
+            self.bytes += guard.admit(&event, self.producer, &lookup)?;
         }
         let mut entities = self.with_id(&change.id);
         entities.retain(|entity| entity.serial != change.serial);

@@ -52,6 +52,15 @@ impl Object {
         self.settings.context.iter().map(|it| &it.link).chain(&self.settings.entity)
     }
 
+    /// Its context, if an entity that is not there is to be made.
+    pub fn registering(&self) -> Option<&Link> {
+        self.settings.context.as_ref().filter(|it| it.unknown == Unknown::Register).map(|it| &it.link)
+    }
+
+    pub fn changes_entities(&self) -> bool {
+        self.settings.entity.is_some() || self.registering().is_some()
+    }
+
     /// The first whose entities are what its series are about.
     pub fn series_link(&self) -> Option<&Link> {
         let series = self.series_columns();

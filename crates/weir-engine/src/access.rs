@@ -153,6 +153,9 @@ impl Session {
     /// Makes a token for this session's tenant. Only its hash is kept, so it cannot be shown again.
     pub async fn create_token(&self, role: Role, name: Option<&str>) -> Result<String> {
         self.require(Role::Admin)?;
+        if name.is_some_and(|name| name.contains(':')) {
+            return Err(Error::invalid("a token's name cannot have a `:`, which marks the producers that Weir names"));
+        }
         let token = Engine::new_token();
         let hash = hash(&token);
         let name = name.map_or_else(|| format!("{}-{}", role.name(), &hash[..8]), text::clipped);

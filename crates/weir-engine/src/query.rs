@@ -56,6 +56,10 @@ impl Session {
 
     /// Sends all pieces but the last, which it returns.
     async fn answer(&self, sql: &str, format: OutputFormat, pieces: mpsc::Sender<Bytes>) -> Result<Bytes> {
+        // Before the tables are listed, since a record can make the first entity of a type.
+        if sql.to_lowercase().contains("entit") {
+            self.tenant.entities.links.catch_up().await;
+        }
         let tables = TenantTables { session: self, snapshots: Mutex::default() };
         let (mut rows, written) = (self.engine.sql.query(sql, &tables).await?, Written::default());
         drop(tables);

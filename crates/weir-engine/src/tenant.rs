@@ -106,6 +106,7 @@ impl Tenant {
                 None => Arc::default(),
             }));
         }
+        referenced.extend(self.entities.copier(&gate.object).map(|copier| Referenced::Entities(copier)));
         Ok(referenced)
     }
 }

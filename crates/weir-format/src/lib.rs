@@ -33,7 +33,7 @@ pub use decoded::{Decoded, Fault, FaultKind, Fold};
 pub use decoder::Decoder;
 pub use format::{Compression, Format};
 pub use joined::JoinedBodies;
-pub use names::answers_to;
+pub use names::{answers_to, property_finder};
 pub use render::Renderer;
 pub use schema::{arrow_field, arrow_type, timestamp_type};
 pub use series::{SERIES_SEPARATOR, series_names};

@@ -96,6 +96,12 @@ impl Names {
     }
 }
 
+/// Gives the place of the property that a column of some name would fill.
+pub fn property_finder(properties: &[Property]) -> impl Fn(&str) -> Option<usize> + Send + Sync + use<> {
+    let names = Names::of(properties);
+    move |name| names.exact(name).or_else(|| names.loose(name))
+}
+
 /// Whether a column of this name would fill the property.
 pub fn answers_to(property: &Property, column: &str) -> bool {
     Names::of(std::slice::from_ref(property)).loose(column).is_some()

@@ -4,6 +4,7 @@
 //! Flags, scores and incidents are streams. What was learnt is only a checkpoint, since the stream can teach it again.
 
 mod arrivals;
+mod assessment;
 mod baseline;
 mod checkpoint;
 mod desk;
@@ -19,20 +20,24 @@ mod tables;
 mod tests;
 mod windows;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
+use weir_contract::{Link, Object};
 use weir_core::Result;
 use weir_quality::{Gate, Referenced};
 use weir_sql::SqlEngine;
 use weir_stream::{Snapshot, Stream};
 
+pub use assessment::{Assessment, Figures, Statistics};
 pub use desk::{Action, Desk, Desks};
 pub use flags::flags_contract;
 pub use incident::{Incident, State, downtime};
 pub use monitor::{Monitor, Observed};
 pub use published::publish;
-pub use queries::{SeriesView, series_view};
+pub use queries::{SeriesView, series_view, window_length};
 pub use series::SeriesCounts;
 pub use tables::{CONTRACTS, Time, read};
 pub use weir_sensor::Room;
@@ -45,6 +50,12 @@ pub trait Host: Send + Sync {
     fn streams(&self) -> Vec<Arc<Stream>>;
 
     async fn referenced(&self, gate: &Gate) -> Result<Vec<Referenced>>;
+
+    /// A number that changes when `entity_table` would.
+    fn entities_version(&self, link: &Link, attributes: &BTreeSet<String>) -> u64;
+
+    /// Some attributes of the entities that a link can name, as master data.
+    fn entity_table(&self, link: &Link, attributes: &BTreeSet<String>) -> Result<(Object, RecordBatch)>;
 
     /// Makes it if need be. The name is without its `system.`.
     async fn system_stream(&self, name: &str) -> Result<Arc<Stream>>;

@@ -20,7 +20,7 @@ use crate::{Host, Observed, Time, read};
 const MOST_PROFILED: usize = 500;
 
 /// In microseconds. A window should hold some dozens of each series' readings.
-pub(crate) fn window_length(object: &Object) -> i64 {
+pub fn window_length(object: &Object) -> i64 {
     let is_daily = object.time_column().is_some_and(|time| object.properties[time].data_type == Type::Date);
     let is_slow = is_daily || object.settings.every.is_some_and(|period| period.as_secs() >= 600);
     object.settings.watch.window.map_or(if is_slow { 86_400 } else { 3600 }, |it| it.as_secs() as i64) * 1_000_000
@@ -54,14 +54,25 @@ pub(crate) fn cells_per_row(dimension: Dimension, object: &Object) -> u64 {
 pub(crate) struct Queries<'a> {
     snapshot: &'a Snapshot,
     flags: Option<Snapshot>,
-    /// `None` for all of time, series by series.
+    /// `None` for all of time. Windows are counted from its start.
     times: Option<Range<i64>>,
+    /// With it, there is a row for each series.
     series_table: Option<Arc<dyn TableProvider>>,
 }
 
 impl<'a> Queries<'a> {
     pub fn of_stream(host: &dyn Host, snapshot: &'a Snapshot, times: Range<i64>) -> Self {
         Self { snapshot, flags: host.flags_snapshot(snapshot), times: Some(times), series_table: None }
+    }
+
+    pub fn of_series(
+        host: &dyn Host,
+        snapshot: &'a Snapshot,
+        observed: Option<Arc<Observed>>,
+        times: Option<Range<i64>>,
+    ) -> Result<Self> {
+        let series_table = Some(Observed::series_table(observed.into_iter().collect())?);
+        Ok(Self { snapshot, flags: host.flags_snapshot(snapshot), times, series_table })
     }
 
     pub async fn run<T: DeserializeOwned>(&self, engine: &SqlEngine, sql: &str) -> Result<Vec<T>> {
@@ -74,16 +85,17 @@ impl<'a> Queries<'a> {
 
     /// `window_start`, and `series` if that is wanted.
     fn groups(&self) -> &str {
-        if self.times.is_some() { "window_start" } else { "window_start, series" }
+        if self.series_table.is_none() { "window_start" } else { "window_start, series" }
     }
 
     /// A table's rows in the times that are wanted, with the columns of `groups` before `columns`.
     fn select(&self, table: &str, time: &str, series: &str, columns: &str, condition: &str) -> String {
-        let window = format!("date_bin(interval '{} seconds', {time})", window_length(self.object()) / 1_000_000);
-        let (series, times) = match &self.times {
-            Some(times) => (String::new(), within(time, times)),
-            None => (format!(", {series} as series"), format!("{time} is not null")),
-        };
+        let length = window_length(self.object());
+        let shift = self.times.as_ref().map(|times| times.start.rem_euclid(length)).filter(|shift| *shift != 0);
+        let origin = shift.map(|shift| format!(", {}", Time(shift).sql())).unwrap_or_default();
+        let window = format!("date_bin(interval '{} seconds', {time}{origin})", length / 1_000_000);
+        let series = self.series_table.as_ref().map(|_| format!(", {series} as series")).unwrap_or_default();
+        let times = self.times.as_ref().map_or_else(|| format!("{time} is not null"), |times| within(time, times));
         format!("(select {window} as window_start{series}{columns} from {table} where {times} and {condition})")
     }
 
@@ -115,7 +127,8 @@ impl<'a> Queries<'a> {
         let roles: Vec<_> = object.series_columns().into_iter().chain(object.time_column()).collect();
         let says_something = |column: &usize| {
             let property = &object.properties[*column];
-            !roles.contains(column) && (property.data_type.is_numeric() || !property.required)
+            let is_own = !roles.contains(column) && property.context.is_none();
+            is_own && (property.data_type.is_numeric() || !property.required)
         };
         let mut columns: Vec<_> = (0..object.properties.len()).filter(says_something).take(MOST_PROFILED).collect();
         columns
@@ -214,7 +227,7 @@ impl<'a> Queries<'a> {
             .filter(|it| !it.is_empty())
     }
 
-    fn series_scores(&self, plan: Option<&Plan>) -> String {
+    pub fn series_scores(&self, plan: Option<&Plan>) -> String {
         let (gate, length) = (&self.snapshot.definition.gate, window_length(self.object()) / 1_000_000);
         let total = |what: &str| format!("coalesce(sum(n) filter (where what in ({what})), 0)");
         let rows = total("'accepted', 'rejected'");
@@ -280,8 +293,7 @@ pub async fn series_view(
     observed: Option<Arc<Observed>>,
 ) -> Result<Arc<dyn TableProvider>> {
     let plan = observed.as_ref().and_then(|observed| observed.plan());
-    let series_table = Some(Observed::series_table(observed.into_iter().collect())?);
-    let queries = Queries { snapshot, flags: host.flags_snapshot(snapshot), times: None, series_table };
+    let queries = Queries::of_series(host, snapshot, observed, None)?;
     let sql = if view == SeriesView::Scores { queries.series_scores(plan.as_deref()) } else { queries.profile() };
     Ok(host.sql().plan(&sql, &queries).await?.into_view())
 }

@@ -181,7 +181,11 @@ impl<'a> Call<'a> {
 
     /// What `work` did before it failed is kept, and a transaction's methods do all or nothing.
     pub async fn write<T>(&self, work: impl FnOnce(&mut Transaction) -> Answer<T>) -> Answer<T> {
-        self.broker.store.write(self.caller.name(), |transaction| Ok(work(transaction))).await?
+        let guarded = |transaction: &mut Transaction| {
+            transaction.guard = self.caller.guard();
+            Ok(work(transaction))
+        };
+        self.broker.store.write(self.caller.name(), guarded).await?
     }
 
     pub fn no_route(&self, is_known_path: bool) -> Fault {

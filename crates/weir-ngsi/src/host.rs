@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use weir_context::Guard;
 use weir_core::{Context, Result, clock};
 use weir_sink::{Delivery, Failure};
 
@@ -30,6 +31,9 @@ pub trait Caller: Send + Sync {
 
     /// Whether its subscriptions and registrations may name addresses that are not granted.
     fn is_trusted(&self) -> bool;
+
+    /// What its changes to entities must pass.
+    fn guard(&self) -> Option<Arc<dyn Guard>>;
 }
 
 #[async_trait]

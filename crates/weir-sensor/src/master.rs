@@ -1,12 +1,13 @@
 //! What master data says of each series.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::Schema;
 use foldhash::HashMap;
-use weir_contract::Object;
+use weir_contract::{Object, Type};
 use weir_core::{Error, Result, text};
 use weir_format::{SERIES_SEPARATOR, series_names};
 use weir_sql::Condition;
@@ -59,13 +60,16 @@ impl Master {
             })
         };
         let number_columns = plan.master_columns.iter().map(|name| column(name)).collect::<Result<Vec<_>>>()?;
-        let by = plan.channels.iter().flat_map(|tests| &tests.stated).flat_map(|it| &it.by);
-        let by = by.filter(|name| plan.object.index_of(name).is_none());
-        let group_columns = by.map(|it| Ok((Arc::from(&**it), column(it)?))).collect::<Result<Vec<(Arc<str>, _)>>>()?;
+        let group_columns = plan.master_groups().map(|it| Ok((Arc::from(&**it), column(it)?)));
+        let group_columns = group_columns.collect::<Result<Vec<(Arc<str>, _)>>>()?;
         let schema = Schema::new(object.properties.iter().map(weir_format::arrow_field).collect::<Vec<_>>()).into();
-        let active = plan.object.settings.watch.active.as_ref().filter(|_| plan.active.is_none());
-        let active =
-            active.map(|sql| Condition::new(&sql.text, &schema)).transpose().map_err(|it| it.within("active"))?;
+        let active = plan.master_condition().map(|sql| Condition::new(sql, &schema));
+        // An attribute that no entity has yet is of no type, and says of no series that it rests.
+        let is_unset =
+            |name: &String| object.index_of(name).is_some_and(|it| object.properties[it].data_type == Type::Any);
+        let is_unknown =
+            plan.object.settings.watch.master_data.is_none() && plan.condition_names().iter().any(is_unset);
+        let active = active.filter(|_| !is_unknown).transpose().map_err(|it| it.within("active"))?;
 
         let mut rows = HashMap::default();
         for batch in batches {
@@ -93,6 +97,24 @@ impl Master {
 }
 
 impl Plan {
+    fn master_groups(&self) -> impl Iterator<Item = &String> {
+        let by = self.channels.iter().flat_map(|tests| &tests.stated).flat_map(|it| &it.by);
+        by.filter(|name| self.object.index_of(name).is_none())
+    }
+
+    fn master_condition(&self) -> Option<&str> {
+        self.object.settings.watch.active.as_ref().filter(|_| self.active.is_none()).map(|sql| sql.text.as_str())
+    }
+
+    fn condition_names(&self) -> BTreeSet<String> {
+        self.master_condition().and_then(|sql| weir_sql::names_in(sql).ok()).unwrap_or_default()
+    }
+
+    /// All that the tests take from master data, or else from each series' entity.
+    pub fn looked_up(&self) -> BTreeSet<String> {
+        self.master_columns.iter().chain(self.master_groups()).cloned().chain(self.condition_names()).collect()
+    }
+
     /// Refuses master data that lacks what the tests take from it.
     pub fn fits_master(&self, object: &Object) -> Result<()> {
         Master::new(self, object, &[]).map(drop)

@@ -142,6 +142,7 @@ impl Plan {
             let (property, is_place) = (&object.properties[column], place.is_some_and(|it| it.contains(&column)));
             let is_label = object.key.contains(&column) || series.contains(&column) || is_identifier(&property.name);
             let fits = |sensor: &Sensor| match sensor {
+                _ if property.context.is_some() => false,
                 _ if column == time || sensor.is_about_time() => column == time && sensor.is_about_time(),
                 Sensor::Position => place.is_some_and(|[latitude, _]| latitude == column),
                 _ => property.data_type.is_numeric() && !is_label && !is_place,
@@ -164,6 +165,11 @@ impl Plan {
         }
 
         let on_records = watch.active.as_ref().map(|sql| Condition::new(&sql.text, &schema));
+        let is_of_entities = |sql: &str| {
+            let is_foreign = |name: &String| !object.properties.iter().any(|it| it.name.eq_ignore_ascii_case(name));
+            object.series_link().is_some() && weir_sql::names_in(sql).is_ok_and(|names| names.iter().all(is_foreign))
+        };
+        let is_elsewhere = watch.master_data.is_some() || watch.active.iter().any(|sql| is_of_entities(&sql.text));
         let mut plan = Self {
             object: object.clone(),
             series: series.clone(),
@@ -171,7 +177,7 @@ impl Plan {
             channels: Vec::new(),
             numbers: columns.iter().copied().collect(),
             filters: Vec::new(),
-            active: on_records.filter(|it| it.is_ok() || watch.master_data.is_none()).transpose()?,
+            active: on_records.filter(|it| it.is_ok() || !is_elsewhere).transpose()?,
             master_columns: IndexSet::new(),
             every_from: None,
             learns: columns.iter().chain([&time]).any(|column| !unasked(*column).is_empty()),

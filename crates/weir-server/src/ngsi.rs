@@ -49,7 +49,7 @@ async fn reply(server: Arc<Server>, head: Arc<Parts>, body: Body) -> Result<Repl
         }
         None => Default::default(),
     };
-    Ok(session.broker().await?.answer(&session, &head, body).await)
+    session.answer_ngsi(&head, body).await
 }
 
 /// As in both standards, the first write to a tenant makes it. Only an admin can name one that is not there.

@@ -28,7 +28,7 @@ pub use datafusion::execution::SendableRecordBatchStream as Rows;
 pub use engine::{SqlEngine, TableName, Tables, tables_in};
 pub use flagged::{FLAGS_SCHEMA, FlagKeys};
 pub use narrowed::{Narrowing, narrowed_table};
-pub use statement::condition_text;
+pub use statement::{condition_text, names_in};
 pub use streamed::streamed_table;
 
 /// The stack that threads need to plan the longest query allowed.

@@ -1,6 +1,9 @@
 //! Parses what a user may run: one query, which may be explained.
 
-use datafusion::sql::sqlparser::ast::{Expr, Statement};
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{Expr, Statement, visit_expressions};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -57,6 +60,18 @@ fn parse<T>(sql: &str, read: impl FnOnce(&mut Parser<'static>) -> Result<T, Pars
         ParserError::ParserError(reason) => Error::invalid(format!("not valid SQL: {reason}")),
         other => Error::invalid(other.to_string()),
     })
+}
+
+/// The columns that an expression reads, as it spells them.
+pub fn names_in(sql: &str) -> Result<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
+    let _ = visit_expressions(&expression(sql)?, |part| {
+        if let Expr::Identifier(name) = part {
+            names.insert(name.value.clone());
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    Ok(names)
 }
 
 /// A user's condition, checked to be one expression and no more, ready to stand in a larger query.

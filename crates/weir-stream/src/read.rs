@@ -40,6 +40,11 @@ impl Cursor {
         *next = (position.offset() + 1).max(*next);
     }
 
+    /// Moves on to the other place, in each partition where that is further.
+    pub fn catch_up(&mut self, other: &Self) {
+        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own = (*own).max(*other));
+    }
+
     /// About `rows` changes earlier, spread over the partitions.
     pub fn back(&self, rows: u64) -> Self {
         Self(self.0.iter().map(|offset| offset.saturating_sub(rows.div_ceil(self.0.len() as u64))).collect())

@@ -79,9 +79,14 @@ impl Connection {
 impl Client {
     /// `path` is what follows `/api/v1`, one segment each, so that a name may hold any character.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.request_to("api", method, path)
+    }
+
+    /// As `request`, in another of the server's APIs.
+    pub fn request_to(&self, api: &str, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+            segments.pop_if_empty().extend([api, "v1"]).extend(path);
         }
         let request = self.token.iter().fold(self.http.request(method, url), RequestBuilder::bearer_auth);
         self.tenant.iter().fold(request, |request, tenant| request.header("Weir-Tenant", tenant))

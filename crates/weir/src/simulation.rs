@@ -6,15 +6,13 @@
 use std::f64::consts::TAU;
 use std::fmt::Display;
 use std::ops::Range;
-use std::path::Path;
 use std::time::Duration;
 
 use reqwest::Method;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use weir_core::clock::{self, MICROS_PER_SECOND};
-use weir_core::{Context, ErrorKind, Result};
+use weir_core::{ErrorKind, Result};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::client::Client;
@@ -27,6 +25,15 @@ const CYCLE_SECONDS: f64 = 900.0;
 const TICKS_PER_PART: i64 = 3;
 /// A machine that wears is serviced this often.
 const SERVICE_SECONDS: i64 = 600;
+
+const TICKS_PER_HUMIDITY: i64 = 12;
+
+const DEVICES: &str = "select split_part(d.id, ':', 4) as device_id, m.name as machine, controlledProperty as metric, \
+    arrow_cast(nominal, 'Float64') as nominal from entities.Device d join entities.ManufacturingMachine m on m.id = controlledAsset";
+const MACHINES: &str = "select name as machine, arrow_cast(cycleSeconds, 'Float64') as cycle_seconds \
+    from entities.ManufacturingMachine where cycleSeconds is not null";
+const UNITS: [(&str, &str); 5] =
+    [("temperature", "CEL"), ("pressure", "BAR"), ("vibration", "C16"), ("power", "KWT"), ("dust", "GQ")];
 
 /// The hottest oven whose swings stay within the contract.
 const OVEN_WITHIN_CONTRACT: f64 = 225.0;
@@ -60,7 +67,6 @@ struct Device {
     device_id: String,
     machine: String,
     metric: String,
-    unit: String,
     nominal: f64,
 }
 
@@ -79,23 +85,39 @@ fn send(client: &Client, stream: &str, records: impl Iterator<Item = impl Displa
     client.send(request.header("content-type", "application/x-ndjson").body(lines)).map(drop)
 }
 
-fn send_master_data<T: DeserializeOwned>(client: &Client, project: &Path, stream: &str) -> Result<Vec<T>> {
-    let doing = format!("reading the {stream}");
-    let text = std::fs::read_to_string(project.join(format!("{stream}.jsonl"))).context(&doing)?;
-    send(client, stream, text.lines())?;
-    text.lines().map(|line| serde_json::from_str(line).context(&doing)).collect()
+/// As a FIWARE client would.
+fn send_humidity(client: &Client, ticks: Range<i64>, seed: u64) -> Result<()> {
+    let measurement = |tick: i64| {
+        let percent = 40.0 + 5.0 * (draw("noise", "humidity", tick, seed) + draw("draught", "humidity", tick, seed));
+        json!({
+            "id": "urn:ngsi-ld:DeviceMeasurement:hall-humidity",
+            "type": "DeviceMeasurement",
+            "refDevice": {"object": "urn:ngsi-ld:Device:hall-humidity"},
+            "controlledProperty": "humidity",
+            "dateObserved": clock::to_rfc3339(tick * PERIOD_SECONDS * MICROS_PER_SECOND),
+            "numValue": {"value": (percent * 100.0).round() / 100.0, "unitCode": "P1"},
+        })
+    };
+    let measurements: Vec<_> = ticks.filter(|tick| tick % TICKS_PER_HUMIDITY == 0).map(measurement).collect();
+    if measurements.is_empty() {
+        return Ok(());
+    }
+    client
+        .send(client.request_to("ngsi-ld", Method::POST, &["entityOperations", "upsert"]).json(&measurements))
+        .map(drop)
 }
 
 impl Plant {
-    /// Sends the master data and the history, calls `on_started`, then keeps up with the clock until the server stops.
-    pub fn run(self, client: &Client, project: &Path, on_started: impl FnOnce()) -> Result<()> {
+    /// Sends the history, calls `on_started`, then keeps up with the clock until the server stops.
+    pub fn run(self, client: &Client, on_started: impl FnOnce()) -> Result<()> {
         let seed = self.seed;
-        let devices: Vec<Device> = send_master_data(client, project, "devices")?;
-        let machines: Vec<Machine> = send_master_data(client, project, "machines")?;
+        let devices: Vec<Device> = client.post(&["sql"], &json!({"query": DEVICES}))?;
+        let machines: Vec<Machine> = client.post(&["sql"], &json!({"query": MACHINES}))?;
         let send_ticks = |ticks: Range<i64>| {
             let readings =
                 ticks.clone().flat_map(|tick| devices.iter().flat_map(move |device| readings(device, tick, self)));
             send(client, "readings", readings)?;
+            send_humidity(client, ticks.clone(), seed)?;
             let numbers = ticks.filter(|tick| tick % TICKS_PER_PART == 0).map(|tick| tick / TICKS_PER_PART);
             let parts = numbers.flat_map(|part| machines.iter().map(move |machine| (machine, part)));
             send(client, "part_inputs", parts.clone().map(|(machine, part)| part_event(machine, part, 0.0)))?;
@@ -178,7 +200,7 @@ fn readings(device: &Device, tick: i64, Plant { seed, faults_from, .. }: Plant) 
         "observed_at": clock::to_rfc3339(seconds * MICROS_PER_SECOND),
         "metric": device.metric,
         "value": (value * 100.0).round() / 100.0,
-        "unit": device.unit,
+        "unit": UNITS.iter().find(|(metric, _)| *metric == device.metric).map(|(_, unit)| unit),
     });
     match (draw("fault", tick) * 1000.0) as u32 {
         _ if faults_from.is_none() || is_at_onset => {}

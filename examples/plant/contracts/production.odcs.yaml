@@ -5,14 +5,8 @@ name: Plant production
 version: 1.0.0
 status: active
 description:
-  purpose: The machines that make parts, and when each part goes in and comes out.
+  purpose: When each part goes into a machine, and when it comes out.
 schema:
-  - name: machines
-    customProperties:
-      - {property: weir, value: {mode: upsert, stage: curated}}
-    properties:
-      - {name: machine, logicalType: string, primaryKey: true}
-      - {name: cycle_seconds, logicalType: number, required: true, description: The time for a part when all is well.}
   - name: part_inputs
     customProperties: &events
       - {property: weir, value: {time: at, series: [machine], stage: raw}}

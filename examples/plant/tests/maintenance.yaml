@@ -1,8 +1,6 @@
 kind: Test
 name: a slow, hot and hungry machine needs service, and one with a silent sensor is not called well
 given:
-  devices: ../devices.jsonl
-  machines: ../machines.jsonl
   part_inputs:
     - {machine: press-1, part: 1, at: 2026-01-05T08:00:00Z}
     - {machine: press-1, part: 2, at: 2026-01-05T08:01:00Z}

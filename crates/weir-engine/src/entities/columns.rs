@@ -24,7 +24,7 @@ fn type_of(value: &Datum) -> Option<FieldType> {
     })
 }
 
-fn wider(one: FieldType, other: FieldType) -> FieldType {
+pub(super) fn wider(one: FieldType, other: FieldType) -> FieldType {
     match (one, other) {
         _ if one == other => one,
         (FieldType::Integer, FieldType::Number) | (FieldType::Number, FieldType::Integer) => FieldType::Number,

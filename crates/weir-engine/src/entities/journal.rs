@@ -8,7 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
-use weir_context::{Journal, Record, Records};
+use weir_context::{Journal, Mark, Record, Records};
 use weir_core::{Context, Error, Result};
 use weir_format::timestamp_type;
 use weir_sql::{quote_text, sql_error};
@@ -54,8 +54,17 @@ pub(super) async fn write_to(stream: &Stream, write: Write) -> Result<()> {
 
 #[async_trait]
 impl Journal for Changes {
-    async fn append(&self, records: &[Record]) -> Result<()> {
-        write_all(&self.0, CHANGES, Write { rows: vec![batch_of(records)?], ..Write::default() }).await
+    /// The records that the changes make in bound streams go first, since entities can be brought up to those.
+    async fn append(&self, records: &[Record], mut marks: Vec<Mark>) -> Result<()> {
+        let Some((first, last)) = records.first().zip(records.last()) else {
+            return write_all(&self.0, CHANGES, Write { marks, ..Write::default() }).await;
+        };
+        marks.extend(self.0.tenant.entities.links.gates.store(first.at..=last.at).await?);
+        write_all(&self.0, CHANGES, Write { rows: vec![batch_of(records)?], marks, ..Write::default() }).await
+    }
+
+    fn mark(&self, name: &str) -> Option<String> {
+        self.0.made_stream(CHANGES)?.snapshot().mark(name).map(str::to_owned)
     }
 
     fn end(&self) -> u64 {

@@ -6,16 +6,19 @@ mod files;
 mod history;
 mod host;
 mod journal;
+mod links;
 mod mirror;
 mod tables;
 mod writer;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use http::request::Parts;
 use parking_lot::RwLock;
-use weir_context::Store;
+use weir_context::{Guard, Store};
 use weir_core::Result;
-use weir_ngsi::{Broker, Caller, Need};
+use weir_ngsi::{Broker, Caller, Need, Reply};
 
 pub(crate) use self::feedback::may_make_entities;
 pub(crate) use self::tables::SCHEMAS;
@@ -34,10 +37,12 @@ pub(crate) struct Entities {
     broker: RwLock<Option<Arc<Broker>>>,
     opening: tokio::sync::Mutex<()>,
     mirrors: mirror::Mirrors,
+    pub links: links::Links,
 }
 
 impl Entities {
     pub async fn close(&self) {
+        self.links.stop().await;
         self.mirrors.stop().await;
         let broker = self.broker.write().take();
         if let Some(broker) = broker {
@@ -47,8 +52,21 @@ impl Entities {
 }
 
 impl Session {
-    /// Each request to it is checked against the role of its caller.
-    pub async fn broker(&self) -> Result<Arc<Broker>> {
+    /// A request in NGSI-LD or NGSIv2, which is checked against the session's role.
+    pub async fn answer_ngsi(&self, head: &Parts, body: Bytes) -> Result<Reply> {
+        let (broker, links) = (self.broker().await?, &self.tenant.entities.links);
+        links.catch_up().await;
+        if head.method == http::Method::GET || links.gates.is_empty() {
+            return Ok(broker.answer(self, head, body).await);
+        }
+        for bound in links.gates.with_foreign_keys() {
+            bound.refer_to(self.tenant.referenced(bound.gate()).await?);
+        }
+        let reply = broker.answer(self, head, body).await;
+        Box::pin(links.gates.quarantine()).await.map(|()| reply)
+    }
+
+    async fn broker(&self) -> Result<Arc<Broker>> {
         let entities = &self.tenant.entities;
         if let Some(broker) = self.open_broker() {
             return Ok(broker);
@@ -101,5 +119,10 @@ impl Caller for Session {
 
     fn is_trusted(&self) -> bool {
         self.role == Role::Admin
+    }
+
+    fn guard(&self) -> Option<Arc<dyn Guard>> {
+        let gates = &self.tenant.entities.links.gates;
+        (!gates.is_empty()).then(|| gates.clone() as _)
     }
 }

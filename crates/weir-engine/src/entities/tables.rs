@@ -4,9 +4,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+use arrow::compute::cast;
 use weir_context::query::{Logic, Selection, Selector};
 use weir_context::{Entity, Name, Store};
-use weir_core::Result;
+use weir_contract::{Link, Object, Property, Type};
+use weir_core::{Context, Result};
+use weir_format::arrow_type;
 use weir_sql::{TableName, TableProvider, streamed_table};
 
 use super::columns::{self, array, batch, texts, times};
@@ -45,6 +49,33 @@ impl Session {
             true => self.history_table(types_named(&store, &name.name)),
             false => current_table(of_type(&store, &name.name)),
         }
+    }
+}
+
+impl Session {
+    /// An attribute that no entity has is a column of no type.
+    pub(crate) fn entities_as_master_data(
+        &self,
+        link: &Link,
+        names: &BTreeSet<String>,
+    ) -> Result<(Object, RecordBatch)> {
+        let kind = weir_link::Kind::of(link);
+        let mut entities = self.open_broker().map(|it| of_type(&it.store, kind.short_name())).unwrap_or_default();
+        entities.retain(|it| kind.has(it) && it.id.starts_with(&link.prefix));
+        let mut object = Object { name: kind.short_name().to_owned(), key: vec![0], ..Object::default() };
+        object.properties.push(Property::new(&link.id, Type::String));
+        let mut arrays = vec![texts(entities.iter().map(|it| it.id.strip_prefix(&link.prefix)))];
+        for name in names.iter().filter(|name| **name != link.id) {
+            let attributes = || entities.iter().map(|it| it.attribute_by_short_name(name));
+            let as_type = columns::types(attributes().flatten()).into_values().reduce(columns::wider);
+            object.properties.push(Property::new(name, as_type.map_or(Type::Any, |it| it.in_contract())));
+            arrays.push(array(as_type.unwrap_or_default(), attributes().map(|it| Some(&it?.value)))?);
+        }
+        let typed = object.properties.iter().zip(&arrays).map(|(property, array)| {
+            Ok((property.name.as_str(), cast(array, &arrow_type(&property.data_type)).context("reading entities")?))
+        });
+        let batch = batch(typed.collect::<Result<Vec<_>>>()?)?;
+        Ok((object, batch))
     }
 }
 

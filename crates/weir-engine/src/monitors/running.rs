@@ -1,12 +1,15 @@
 //! Keeps one monitor running for each stream.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
+use weir_context::Concerns;
+use weir_contract::{Link, Object};
 use weir_core::{Result, StreamId};
 use weir_monitor::{Desks, Host, Monitor, Observed, Room};
 use weir_quality::{Gate, Referenced};
@@ -119,6 +122,16 @@ impl Host for MonitorHost {
 
     async fn referenced(&self, gate: &Gate) -> Result<Vec<Referenced>> {
         self.0.tenant.referenced(gate).await
+    }
+
+    fn entities_version(&self, link: &Link, attributes: &BTreeSet<String>) -> u64 {
+        let kind = weir_link::Kind::of(link);
+        let concerns = Concerns::new(attributes.iter().map(String::as_str).chain([kind.short_name()]));
+        self.0.open_broker().map_or(0, |broker| broker.store.version_of(&concerns))
+    }
+
+    fn entity_table(&self, link: &Link, attributes: &BTreeSet<String>) -> Result<(Object, RecordBatch)> {
+        self.0.entities_as_master_data(link, attributes)
     }
 
     async fn system_stream(&self, name: &str) -> Result<Arc<Stream>> {

@@ -48,7 +48,7 @@ pub struct StreamStatus {
     /// Seconds with an incident in the last 24 hours, and in the last 30 days.
     pub downtime_day: u64,
     pub downtime_month: u64,
-    /// Changes that are yet to be tested.
+    /// Changes that are yet to be tested, or to reach their entities.
     pub lag: u64,
     /// Whether flags, scores and incidents show all that has come.
     pub is_current: bool,
@@ -119,19 +119,21 @@ impl Session {
             let (observed, error) =
                 (monitors.observed(definition.id), monitors.status(definition.id).and_then(|it| it.error));
             let (lag, is_current) = observed.as_ref().map_or((0, true), |observed| observed.lag(&snapshot));
+            let linking = self.tenant.entities.links.status(definition.id);
+            let error = error.or(linking.error);
             let status = StreamStatus {
                 stream: name.clone(),
                 state: match (&observed, &error) {
-                    (None, _) => StreamState::Unwatched,
                     (_, Some(_)) => StreamState::Failing,
+                    (None, _) => StreamState::Unwatched,
                     _ => StreamState::Ok,
                 },
                 owner: definition.contract.owner.clone(),
                 last_arrival: observed.as_ref().and_then(|observed| observed.last_arrival()).map(Time),
                 series: observed.map(|observed| observed.series_counts()).unwrap_or_default(),
                 error: error.map(|error| error.message),
-                lag,
-                is_current,
+                lag: lag.max(linking.lag),
+                is_current: is_current && linking.lag == 0,
                 ..StreamStatus::default()
             };
             states.insert(name, status);

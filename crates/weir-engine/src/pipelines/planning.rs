@@ -162,6 +162,10 @@ impl Session {
             let hint = || text::suggest(spec.stream(), known.keys().map(String::as_str));
             return known.get(spec.stream()).map(|_| Default::default()).ok_or_else(|| missing().hint(hint()));
         }
+        if known.get(spec.stream()).is_some_and(|it| it.definition.gate.object.changes_entities()) {
+            return Err(Error::invalid(format!("the contract of `{}` would have it change entities", spec.stream()))
+                .hint("use the pipeline's `output.entities`, which cannot loop, and not `entity` or `register`"));
+        }
         if let Ok(stream) = self.tenant.stream(spec.stream())
             && stream.snapshot().holds_pushed_rows()
         {

@@ -4,6 +4,7 @@ mod judging;
 mod pacing;
 mod reading;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -43,6 +44,8 @@ struct Glimpse {
     plan: Option<Arc<Plan>>,
     clearance: Clearance,
     last_arrival: Option<i64>,
+    /// How often a series has fallen silent, or has been heard again.
+    silences: u64,
     tested_to: Option<Cursor>,
     /// The quarantine's end, if all windows were judged up to there.
     judged_at: Option<Cursor>,
@@ -60,6 +63,11 @@ impl Observed {
 
     pub fn last_arrival(&self) -> Option<i64> {
         self.glimpse.lock().last_arrival
+    }
+
+    /// A number that changes when a series falls silent or is heard again.
+    pub fn silences(&self) -> u64 {
+        self.glimpse.lock().silences
     }
 
     /// The changes that are yet to be tested, and whether the windows and incidents show all of the others.
@@ -80,12 +88,22 @@ pub struct Monitor {
     state: Option<State>,
 }
 
+/// The master data that the sensors have.
+#[derive(PartialEq)]
+enum Master {
+    /// By its stream and its end.
+    Stream(StreamId, Cursor),
+    /// By their version, and when they may be read again.
+    Entities(u64, Instant),
+}
+
 struct State {
     definition: Arc<Definition>,
     progress: Progress,
     hours: Hours,
-    /// The master data that the sensors have, by its stream and its end.
-    master: Option<(StreamId, Cursor)>,
+    master: Option<Master>,
+    /// What the tests take from it.
+    looked_up: BTreeSet<String>,
     /// Until it has come to this place, the desk may have heard its symptoms before.
     retold_to: Option<Cursor>,
     /// The same for its windows, until all of them have been judged once.
@@ -116,11 +134,13 @@ impl Monitor {
         let sensors = plan.clone().map(|plan| Sensors::new(plan, memory, host.room()));
         let symptoms = sensors.iter().flat_map(Sensors::troubles).map(Symptom::from).collect();
         *self.observed.sensors.lock() = sensors;
-        *self.observed.glimpse.lock() = Glimpse { plan, ..Glimpse::default() };
+        let (looked_up, silences) = (plan.iter().flat_map(|it| it.looked_up()).collect(), self.observed.silences() + 1);
+        *self.observed.glimpse.lock() = Glimpse { plan, silences, ..Glimpse::default() };
         let last_heard = host.desks().open(host, &object.name).await?.last_update();
         Ok(State {
             hours: Hours::of(object),
             master: None,
+            looked_up,
             retold_to: Some(snapshot.end()),
             is_rejudging: true,
             away: last_heard.unwrap_or(0).min(self.started_at)..self.started_at,

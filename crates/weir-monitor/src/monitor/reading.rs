@@ -1,6 +1,7 @@
 //! The first half of a step: new records go to the sensor tests, and mark their windows.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use arrow::compute::max;
@@ -11,7 +12,7 @@ use weir_sensor::{Arrived, Rejection, micros};
 use weir_sql::sql_error;
 use weir_stream::{Refusal, Snapshot, Stride};
 
-use super::{GLANCE, Monitor, State};
+use super::{GLANCE, Master, Monitor, State};
 use crate::flags;
 use crate::incident::Symptom;
 use crate::rules::is_table;
@@ -19,6 +20,8 @@ use crate::rules::is_table;
 const MOST_ROWS: usize = 256 << 10;
 const ARRIVAL: &str = "_ingested_at";
 const SECOND: i64 = 1_000_000;
+/// Entities that keep changing are read for one part in this many of the time.
+const ENTITIES_RARITY: u32 = 20;
 
 impl Monitor {
     /// Says whether there was anything new.
@@ -68,16 +71,33 @@ impl Monitor {
     }
 
     async fn follow_master_data(&self, state: &mut State) -> Result<()> {
-        let Some(to) = &state.definition.gate.object.settings.watch.master_data else { return Ok(()) };
+        let Some(to) = &state.definition.gate.object.settings.watch.master_data else {
+            return self.follow_entities(state);
+        };
         let stream = self.host.streams().into_iter().find(|it| to.named_in([&it.definition().gate.object]).is_ok());
         let Some(master) = stream.map(|stream| stream.snapshot()) else { return Ok(()) };
-        let place = Some((master.definition.id, master.end()));
+        let place = Some(Master::Stream(master.definition.id, master.end()));
         if state.master != place {
             let batches: Vec<_> =
                 master.current_in_order(self.host.sql(), "true").await?.try_collect().await.map_err(sql_error)?;
             let mut sensors = self.observed.sensors.lock();
             sensors.iter_mut().try_for_each(|it| it.set_master_data(&master.definition.gate.object, &batches))?;
             state.master = place;
+        }
+        Ok(())
+    }
+
+    fn follow_entities(&self, state: &mut State) -> Result<()> {
+        let (object, names) = (&state.definition.gate.object, &state.looked_up);
+        let Some(link) = object.series_link().filter(|_| !names.is_empty()) else { return Ok(()) };
+        let (version, start) = (self.host.entities_version(link, names), Instant::now());
+        if !matches!(state.master, Some(Master::Entities(held, next)) if held == version || start < next) {
+            block_in_place(|| {
+                let (object, batch) = self.host.entity_table(link, names)?;
+                let mut sensors = self.observed.sensors.lock();
+                sensors.as_mut().map_or(Ok(()), |it| it.set_master_data(&object, &[batch]))
+            })?;
+            state.master = Some(Master::Entities(version, start + start.elapsed() * ENTITIES_RARITY));
         }
         Ok(())
     }
@@ -121,6 +141,8 @@ impl Monitor {
             .windows
             .touch(found.flags.iter().filter(|it| it.sensor != weir_contract::Sensor::Silence).map(|it| it.time));
         state.save_at.1 |= !found.troubles.is_empty();
+        let silences = found.troubles.iter().filter(|it| it.test == weir_contract::Sensor::Silence.name());
+        self.observed.glimpse.lock().silences += silences.count() as u64;
         state.symptoms.extend(found.troubles.into_iter().map(Symptom::from));
         (!found.flags.is_empty()).then(|| sensors.rows_of(&found.flags)).transpose()
     }

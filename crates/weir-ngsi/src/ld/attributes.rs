@@ -1,7 +1,5 @@
 //! `/entities/{id}/attrs`
 
-use std::sync::Arc;
-
 use http::Method;
 use serde_json::{Value, json};
 use weir_context::{Attribute, Entity, Fragment, Name, Transaction};
@@ -97,14 +95,15 @@ pub(super) async fn update_one(call: &Call<'_>, id: &str, term: &str) -> Answer<
         return Ok(empty(204));
     }
     let dataset = read::dataset(body.text("datasetId")?)?;
-    let revised = |old: &Attribute, context: &Arc<Context>| match call.method() == Method::PUT {
+    let revised = |old: &Attribute, is_observation| match call.method() == Method::PUT {
         true => Ok(read::fragment(&json!({term: body}), context.terms())?.attributes),
-        false => patch::attribute(old, &body, context, false).map(|new| vec![new]),
+        false => patch::attribute(old, &body, &context, false, is_observation).map(|new| vec![new]),
     };
     call.write(|transaction| {
         let entity = existing(transaction, id)?;
         let old = patch::instance(&entity, &name, &dataset).ok_or_else(|| missing("such instance of", term))?;
-        Ok(transaction.update(&entity, revised(old, &context)?.into())?)
+        let revised = revised(old, transaction.takes_observations(&entity))?;
+        Ok(transaction.update(&entity, revised.into())?)
     })
     .await?;
     Ok(empty(204))

@@ -59,7 +59,8 @@ pub(super) async fn write(call: &Call<'_>, verb: &str) -> Answer<Reply> {
             }
             (Element::Patch(context), ..) => {
                 let entity = existing(transaction, id)?;
-                transaction.update(&entity, patch::merged(&entity, body, &context, None)?)?;
+                let merged = patch::merged(&entity, body, &context, None, transaction.takes_observations(&entity))?;
+                transaction.update(&entity, merged)?;
             }
         }
         Ok(false)

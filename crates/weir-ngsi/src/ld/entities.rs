@@ -93,10 +93,10 @@ pub(super) async fn merge(call: &Call<'_>, id: &str) -> Answer<Reply> {
     if attributes::forward(call, id, &mut body, &context).await? {
         return Ok(empty(204));
     }
-    let merged = |entity: &Entity| patch::merged(entity, &body, &context, call.parameter("observedAt"));
     call.write(|transaction| {
-        let entity = existing(transaction, id)?;
-        Ok(transaction.update(&entity, merged(&entity)?)?)
+        let (entity, observed_at) = (existing(transaction, id)?, call.parameter("observedAt"));
+        let merged = patch::merged(&entity, &body, &context, observed_at, transaction.takes_observations(&entity))?;
+        Ok(transaction.update(&entity, merged)?)
     })
     .await?;
     Ok(empty(204))

@@ -13,12 +13,19 @@ use crate::fault::{Answer, bad, quoted};
 use crate::shape::Shape;
 
 /// With `is_deep`, objects in the patch are merged into those that are there, at any depth.
-pub(super) fn attribute(old: &Attribute, patch: &Value, context: &Arc<Context>, is_deep: bool) -> Answer<Attribute> {
+pub(super) fn attribute(
+    old: &Attribute,
+    patch: &Value,
+    context: &Arc<Context>,
+    is_deep: bool,
+    is_observation: bool,
+) -> Answer<Attribute> {
     let (_, type_name, key) = KINDS[old.kind as usize];
     if patch.get("type").is_some_and(|stated| stated != type_name) {
         return Err(bad(format!("{} is a {type_name}; replace it to change that", quoted(&old.name))));
     }
-    let mut json = Value::Object(View::new(context.clone()).instance(old));
+    let observed_at = old.observed_at.filter(|_| !is_observation);
+    let mut json = Value::Object(View::new(context.clone()).instance(&Attribute { observed_at, ..old.clone() }));
     for (name, new) in patch.as_object().into_iter().flatten() {
         let deletes_all = name == key && (new == NULL || new["@none"] == NULL);
         let is_whole = !is_deep || deletes_all || (name == key && old.kind == Kind::GeoProperty);
@@ -69,6 +76,7 @@ pub(super) fn merged(
     body: &Value,
     context: &Arc<Context>,
     observed_at: Option<&str>,
+    is_observation: bool,
 ) -> Answer<Fragment> {
     let (terms, mut whole, mut patched) = (context.terms(), json!({}), Vec::new());
     for (term, json) in body.as_object().into_iter().flatten() {
@@ -90,7 +98,7 @@ pub(super) fn merged(
             if let Some(time) = observed_at.filter(|_| old.observed_at.is_some() && patch.get("observedAt").is_none()) {
                 patch["observedAt"] = time.into();
             }
-            patched.push(attribute(old, &patch, context, true)?);
+            patched.push(attribute(old, &patch, context, true, is_observation)?);
         }
         if !new.is_empty() {
             whole[term] = super::view::one_or_many(new);

@@ -67,7 +67,7 @@ pub(super) async fn amend(call: &Call<'_>, id: &str, term: &str, instance: &str)
     let (name, instance, entity) = (read::name(term, context.terms())?, read::uri(instance)?, ever(call, id)?);
     let found = instances(call, &entity).await?.into_iter().find(|(id, it)| id == instance && it.name == name);
     let (_, old) = found.ok_or_else(|| missing("instance", instance))?;
-    let new = body.map_or_else(|| Ok(old.tombstone()), |body| patch::attribute(&old, &body, &context, false))?;
+    let new = body.map_or_else(|| Ok(old.tombstone()), |body| patch::attribute(&old, &body, &context, false, false))?;
     call.write(|transaction| Ok(transaction.amend(&entity, instance, new)?)).await?;
     Ok(empty(204))
 }

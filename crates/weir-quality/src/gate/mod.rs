@@ -15,6 +15,8 @@ mod predicate;
 mod referenced;
 mod values;
 
+use std::sync::Arc;
+
 use arrow::buffer::BooleanBuffer;
 use weir_contract::{Diagnostic, Dimension, Level, Object, Reference, Rule, Severity, Threshold};
 use weir_core::Result;

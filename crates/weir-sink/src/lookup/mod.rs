@@ -276,7 +276,12 @@ impl Consumer for Fetcher {
             }
             if !rows.is_empty() || memory.progress.cursor != before {
                 let mark = Some(records::mark_of(MARK, &memory.progress)?);
-                let write = Write { rows: records::batch_of(rows)?, mark, is_backfill, ..Write::default() };
+                let write = Write {
+                    rows: records::batch_of(rows)?,
+                    marks: Vec::from_iter(mark),
+                    is_backfill,
+                    ..Write::default()
+                };
                 fetch.output.write(write, "weir", &[]).await?;
             }
         }

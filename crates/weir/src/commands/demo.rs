@@ -52,7 +52,7 @@ impl Demo {
             std::thread::spawn(move || {
                 let url = connection.url.clone().unwrap_or_default();
                 let welcome = || terminal::note(&welcome(&url, &data, &project));
-                if let Err(error) = connection.open().and_then(|client| plant.run(&client, &project, welcome)) {
+                if let Err(error) = connection.open().and_then(|client| plant.run(&client, welcome)) {
                     tracing::error!(%error, "the simulated plant stopped");
                 }
             });
@@ -95,6 +95,11 @@ Its machines wear out. Pipelines judge each of them every minute, and their mail
 
   weir pipelines
   weir sql 'select machine, minute, cycle_seconds, dust, verdict from maintenance order by minute desc limit 9'
+
+Devices, machines and buildings are entities, which FIWARE's clients can read too. Each shows how it is doing:
+
+  weir sql 'select id, isSilent from entities.Device order by 2 desc limit 5'
+  weir sql 'select name, maintenance from entities.ManufacturingMachine'
 
 The oven runs hotter than its contract allows. Raise `maximum` to 300 in {project}/contracts/readings.odcs.yaml, then:
 

@@ -14,7 +14,7 @@ fn the_demo_runs_anywhere_and_its_advice_works() {
     eventually("the welcome", || project.read("server.log").contains("weir replay readings").then_some(()));
     assert_eq!(project.sql("select count(distinct device_id) from readings"), json!([[13]]));
     let rules = project.sql("select distinct _rule from quarantine.readings order by 1");
-    assert_eq!(rules, json!([["foreignKey"], ["invalidValues"], ["maximum"], ["minimum"], ["required"], ["type"]]));
+    assert_eq!(rules, json!([["context"], ["invalidValues"], ["maximum"], ["minimum"], ["required"], ["type"]]));
 
     let contract = ".weir-demo/project/contracts/readings.odcs.yaml";
     project.run(&["lint", ".weir-demo/project"]).expect(0);
@@ -43,6 +43,9 @@ fn the_demo_finds_worn_machines_and_shows_its_alerts() {
         verdicts,
         json!([[mixer, "ok"], [mixer, "service"], ["oven-1", "ok"], [press, "ok"], [press, "service"]])
     );
+    let machines = "entities.\"ManufacturingMachine\" where maintenance like '%isNeeded%'";
+    eventually("the machines' verdicts", || (project.count(machines) == 3).then_some(()));
+    assert_eq!(project.sql("select distinct building from climate"), json!([["Production hall"]]));
     project.run(&["test", ".weir-demo/project"]).expect(0).says("needs service");
 }
 

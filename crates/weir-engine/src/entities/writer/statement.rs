@@ -5,8 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
-use weir_context::query::geometry_of;
-use weir_context::{Attribute, Datum, Entity, Kind, Time};
+use weir_context::{Attribute, Datum, Entity, Time};
 use weir_contract::Object;
 use weir_core::{Context, Error, Result};
 use weir_format::Renderer;
@@ -106,7 +105,6 @@ impl<'a> Statement<'a> {
         others
     }
 
-    /// An attribute that the entity has keeps its full name and its unit.
     pub fn attribute_on(&self, entity: Option<&Entity>) -> Attribute {
         let old = self.old(entity);
         let value = match &self.said {
@@ -117,10 +115,7 @@ impl<'a> Statement<'a> {
                 Datum::from(&self.other_members(old).into_iter().chain(own).collect::<Value>())
             }
         };
-        let kind = if geometry_of(&value).is_some() { Kind::GeoProperty } else { Kind::Property };
-        let (name, unit_code) =
-            old.map_or_else(|| (self.name.into(), None), |it| (it.name.clone(), it.unit_code.clone()));
-        Attribute { observed_at: self.time, unit_code, ..Attribute::new(name, kind, value) }
+        Attribute::succeeding(old, self.name, value, self.time)
     }
 
     pub fn is_shown_by(&self, entity: Option<&Entity>) -> bool {

@@ -1,5 +1,7 @@
 //! The context broker, through both of its APIs.
 
+mod binding;
+mod context;
 mod declaring;
 mod guarding;
 mod notifying;
