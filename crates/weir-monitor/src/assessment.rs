@@ -62,6 +62,11 @@ struct Profile {
     statistics: Statistics,
 }
 
+#[derive(Deserialize)]
+struct Latest {
+    micros: Option<i64>,
+}
+
 impl Observed {
     /// Without figures.
     pub fn assessments(&self) -> Vec<Assessment> {
@@ -92,6 +97,10 @@ impl Observed {
         assessments: &mut [Assessment],
     ) -> Result<()> {
         let Some(newest) = assessments.iter().filter_map(|it| it.newest).max() else { return Ok(()) };
+        // A device whose latest records are all rejected must not look well.
+        let latest = "select max(cast(_time as bigint)) as micros from rejected where _time <= now()";
+        let rejected: Vec<Latest> = Queries::of_series(host, snapshot, None, None)?.run(host.sql(), latest).await?;
+        let newest = rejected.into_iter().filter_map(|it| it.micros).fold(newest, i64::max);
         let end = (newest.min(clock::now_micros()).div_euclid(clock::MICROS_PER_SECOND) + 1) * clock::MICROS_PER_SECOND;
         let times = end - window_length(&snapshot.definition.gate.object)..end;
         let queries = Queries::of_series(host, snapshot, Some(self.clone()), Some(times.clone()))?;
