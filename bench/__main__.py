@@ -30,11 +30,12 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3, help="the median of this many is reported")
     parser.add_argument("--seconds", type=int, default=300, help="how long `sustained` pushes")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "weir-bench", help="for the data")
+    parser.add_argument("--broker-port", type=int, help="of an empty NGSI-LD broker on loopback, for `entities`")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    settings = Settings(arguments.folder, arguments.rows, arguments.runs, arguments.seconds)
+    settings = Settings(arguments.folder, arguments.rows, arguments.runs, arguments.seconds, arguments.broker_port)
     print("| Work | Weir | Peer | Weir is | Weir's peak memory |\n|---|---|---|---|---|")
     for part in arguments.parts or PARTS:
         PARTS[part](settings)

@@ -37,14 +37,22 @@ def place(number: int) -> list[float]:
     return [number % 1000 * SPACING, number // 1000 * SPACING]
 
 
+def load(port: int) -> list[single.Load]:
+    """Upserts, and then reads."""
+    urls = [f"http://127.0.0.1:{port}{path}" for path in (UPSERT, f"{API}/entities/")]
+    return [single.load(url, servers.TOKEN, "entities.lua") for url in urls]
+
+
 def run(settings: Settings) -> None:
     with tempfile.TemporaryDirectory(dir=settings.folder) as project, servers.weir(Path(project)) as server:
-        url = f"http://127.0.0.1:{server.port}"
-        upserts = single.load(url + UPSERT, servers.TOKEN, "entities.lua")
-        peak_mb = server.memory_mb()
-        single.all_kept(server.sql("select count(*) from system.entity_changes")[0][0], upserts)
-        report("upsert one entity a request", str(upserts), peak_mb=peak_mb)
-        report("read an entity by id", str(single.load(f"{url}{API}/entities/", servers.TOKEN, "entities.lua")))
+        ours, peak_mb = load(server.port), server.memory_mb()
+        single.all_kept(server.sql("select count(*) from system.entity_changes")[0][0], ours[0])
+    theirs = load(settings.broker_port) if settings.broker_port else []
+    for at, work in enumerate(["upsert one entity a request", "read an entity by id"]):
+        if theirs:
+            report(work, str(ours[at]), str(theirs[at]), ours[at].per_second / theirs[at].per_second, peak_mb)
+        else:
+            report(work, str(ours[at]), peak_mb=peak_mb)
 
 
 def time_query(

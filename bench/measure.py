@@ -18,6 +18,7 @@ class Settings:
     rows: int
     runs: int
     seconds: int
+    broker_port: int | None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 //! Queries and pipelines run on threads of their own, at a lower priority, so that they cannot starve ingest.
 
+use std::time::Duration;
+
 use tokio::runtime::Runtime;
 use tokio_util::task::AbortOnDropHandle;
 use weir_core::{Context, Error, Result};
@@ -12,6 +14,8 @@ impl Runner {
     pub fn new(name: &str) -> Result<Self> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         builder.thread_name(name).thread_stack_size(weir_sql::STACK_BYTES).enable_all();
+        // Spare threads take turns, so after a burst none would idle long enough to end and give back its memory.
+        builder.thread_keep_alive(Duration::from_millis(100));
         // Only Linux gives each thread a priority of its own; elsewhere this would slow the whole process.
         if cfg!(target_os = "linux") {
             builder.on_thread_start(|| _ = rustix::process::nice(NICENESS));

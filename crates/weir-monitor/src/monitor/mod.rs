@@ -126,8 +126,9 @@ impl Monitor {
 
     async fn recall(&self, snapshot: &Snapshot) -> Result<State> {
         let (definition, host) = (snapshot.definition.clone(), &*self.host);
-        let (object, (progress, memory)) =
-            (&definition.gate.object, block_in_place(|| Progress::load(&self.checkpoint, snapshot)));
+        let (object, core) = (&definition.gate.object, pacing::core().await);
+        let (progress, memory) = block_in_place(|| Progress::load(&self.checkpoint, snapshot));
+        drop(core);
         let plan = Plan::new(object, !is_table(object))?;
         // Those of an earlier contract must give their room back first.
         self.observed.sensors.lock().take();
