@@ -9,4 +9,4 @@ mod sql;
 
 pub use export::{Exported, export, postgres_type};
 pub use format::{ExportFormat, ImportFormat};
-pub use import::{Imported, import};
+pub use import::{Imported, Neighbours, import, import_among};

@@ -11,6 +11,7 @@ mod project;
 mod project_test;
 mod report_format;
 mod scheduled_checks;
+mod schema_files;
 mod simulation;
 mod terminal;
 

@@ -10,7 +10,12 @@ use weir_core::{Error, Result};
 use crate::constraints::{bound, children_mut, fits, has_order};
 use crate::notes::Notes;
 
-pub(super) fn contract(id: &str, mut objects: Vec<Object>, notes: &mut Notes) -> Result<Contract> {
+pub(super) fn contract(
+    id: &str,
+    version: Option<&str>,
+    mut objects: Vec<Object>,
+    notes: &mut Notes,
+) -> Result<Contract> {
     for object in &mut objects {
         for property in &mut object.properties {
             fit_limits(property, &format!("{}.{}", object.name, property.name), notes);
@@ -19,7 +24,8 @@ pub(super) fn contract(id: &str, mut objects: Vec<Object>, notes: &mut Notes) ->
     link(&mut objects, notes);
     objects.iter_mut().for_each(|object| avoid_reserved_names(object, notes));
 
-    let draft = Contract { id: id.to_owned(), version: "1.0.0".to_owned(), objects, ..Contract::default() };
+    let draft =
+        Contract { id: id.to_owned(), version: version.unwrap_or("1.0.0").to_owned(), objects, ..Contract::default() };
     let reading = read(Document::new(format!("{id}.odcs.yaml"), write(&draft)), &variables::none);
     match reading.diagnostics.iter().find(|diagnostic| diagnostic.level > Level::Note) {
         Some(fault) => Err(Error::invalid(format!("this does not make a valid contract: {}", fault.message))),

@@ -12,7 +12,8 @@ use super::expansion::{Budget, cut_recursion, map_of, object_of};
 use crate::constraints::{bound, literal};
 use crate::notes::Notes;
 
-const HANDLED: &str = "$schema $id id $defs definitions $ref allOf anyOf oneOf title description type nullable enum const \
+const HANDLED: &str = "$schema $schemaVersion $bundled modelTags \
+    $id id $defs definitions $ref allOf anyOf oneOf title description type nullable enum const \
     properties required additionalProperties items format contentEncoding pattern minimum maximum exclusiveMinimum \
     exclusiveMaximum multipleOf minLength maxLength minItems maxItems minProperties maxProperties uniqueItems";
 const STRING_FORMATS: [&str; 8] = ["email", "uuid", "uri", "hostname", "ipv4", "ipv6", "json", "byte"];
@@ -26,7 +27,7 @@ pub(super) fn objects(root: &Value, name: &str, notes: &mut Notes) -> Result<Vec
             objects.extend(importer.object(name, schema)?);
         }
     } else if root["type"] == "array" {
-        importer.notes.other_keys(name, keys(root), "$schema $id $defs definitions title type items");
+        importer.notes.other_keys(name, keys(root), "$schema $bundled $id $defs definitions title type items");
     }
     if objects.is_empty() {
         return Err(Error::invalid("the schema describes no object with `properties`"));
@@ -47,6 +48,8 @@ struct Importer<'a> {
 struct Parts<'a> {
     schemas: Vec<&'a Value>,
     constants: Vec<Value>,
+    /// The type that all the choices of a union have.
+    shared_kind: Option<&'a str>,
     takes_null: bool,
     is_recursive: bool,
 }
@@ -82,7 +85,7 @@ impl<'a> Parts<'a> {
             (_, Some(values)) => values.iter().map(kind_of).collect(),
             _ if self.get("properties").is_object() => vec!["object"],
             _ if self.get("items").is_object() => vec!["array"],
-            _ => Vec::new(),
+            _ => Vec::from_iter(self.shared_kind),
         };
         kinds.sort_unstable();
         kinds.dedup();
@@ -128,11 +131,9 @@ impl<'a> Importer<'a> {
         parts.schemas.push(schema);
         self.notes.other_keys(path, keys(schema), HANDLED);
         if let Some(reference) = schema["$ref"].as_str() {
-            let own_id = self.root["$id"].as_str().unwrap_or_default();
-            let pointer = reference.strip_prefix(own_id).unwrap_or(reference).strip_prefix('#');
-            match pointer.and_then(|pointer| self.root.pointer(&pointer.replace("%20", " "))) {
+            match reference.strip_prefix('#').and_then(|pointer| self.root.pointer(&pointer.replace("%20", " "))) {
                 Some(target) => self.gather(target, parts, path, depth + 1)?,
-                None => self.notes.left_out(path, format!("`{reference}`, which is not a pointer into this file,")),
+                None => self.notes.left_out(path, format!("`{reference}`, which was not found,")),
             }
         }
         for part in items(&schema["allOf"]) {
@@ -148,7 +149,11 @@ impl<'a> Importer<'a> {
                 _ if others.iter().all(|it| it.get("const").is_some()) => {
                     parts.constants.extend(others.iter().map(|it| it["const"].clone()));
                 }
-                _ => self.notes.left_out(path, format!("`{key}` with several choices")),
+                [first, ..] => {
+                    parts.shared_kind =
+                        first["type"].as_str().filter(|kind| others.iter().all(|it| it["type"] == *kind));
+                    self.notes.left_out(path, format!("`{key}` with several choices"));
+                }
             }
         }
         Ok(())

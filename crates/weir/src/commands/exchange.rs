@@ -17,6 +17,9 @@ pub struct Import {
     /// jsonschema, avro, protobuf, sql, gx (Great Expectations) or dbt [default: by the file]
     #[arg(long)]
     from: Option<ImportFormat>,
+    /// Also look here for the files that a JSON Schema refers to; none is ever fetched
+    #[arg(long, value_name = "DIR")]
+    schemas: Vec<PathBuf>,
     #[command(flatten)]
     output: Output,
 }
@@ -43,7 +46,8 @@ impl Import {
         let format = format.ok_or_else(|| {
             Error::invalid(format!("cannot tell what {} holds", source.name)).hint("say so with --from")
         })?;
-        let imported = weir_exchange::import(format, &source.name, &source.text)?;
+        let neighbours = |address: &str| crate::schema_files::read(address, &self.file, &self.schemas);
+        let imported = weir_exchange::import_among(format, &source.name, &source.text, &neighbours)?;
         show(&self.output, &weir_contract::write(&imported.contract), &imported.left_out)
     }
 }

@@ -29,6 +29,7 @@ mod rename;
 mod replay;
 mod reports;
 mod retention;
+mod smart_data_models;
 #[path = "../support/mod.rs"]
 mod support;
 mod templates;

@@ -30,6 +30,25 @@ fn encoded(id: &Value) -> String {
 }
 
 #[test]
+fn each_model_s_example_meets_the_contract_that_its_schema_gives() {
+    let project = Project::new();
+    for model in MODELS {
+        let schema = corpus(&format!("ngsi/models/{model}/schema.json"));
+        project.write("far/from/others/schema.json", std::fs::read(&schema).unwrap());
+        project.write("example.json", json_in(&format!("models/{model}/example.json")).to_string());
+        project.run(&["import", schema.to_str().unwrap()]).expect(0).hides("not found");
+        for schema in [schema.to_str().unwrap(), "far/from/others/schema.json"] {
+            project.write("c.yaml", project.run(&["import", schema]).expect(0).says(&format!("type: {model}")).out);
+            let report = project.check("c.yaml example.json").json();
+            let broken = report["rules"].as_array().unwrap().iter().filter(|rule| rule["verdict"] == "fail");
+            // The published example has a fraction where its schema wants an integer.
+            let expected = if model == "AirQualityObserved" { json!(["tsp"]) } else { json!([]) };
+            assert_eq!(broken.map(|rule| rule["property"].clone()).collect::<Value>(), expected, "{schema}");
+        }
+    }
+}
+
+#[test]
 fn ngsi_ld_examples_come_back_as_they_went_in() {
     let project = server();
     for (model, (file, form)) in
