@@ -60,6 +60,13 @@ pub struct StreamDetail {
     pub dependents: Vec<String>,
 }
 
+impl StreamDetail {
+    pub fn gate(&self) -> Result<Arc<weir_quality::Gate>> {
+        let gate = self.contract.compile()?.gates.into_iter().find(|gate| gate.object.name == self.name);
+        gate.ok_or_else(|| weir_core::Error::internal("a stream is not in its contract"))
+    }
+}
+
 impl StreamInfo {
     fn of(snapshot: &Snapshot) -> Self {
         let (definition, counts) = (&snapshot.definition, snapshot.counts());

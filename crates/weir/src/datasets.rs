@@ -1,6 +1,6 @@
 //! Finds the data of each schema object that a check needs: the contract's own, and those that its rules point to.
 
-mod matching;
+pub mod matching;
 mod servers;
 
 use std::path::{Path, PathBuf};

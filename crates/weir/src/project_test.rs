@@ -194,9 +194,7 @@ fn lines(batch: &RecordBatch) -> Result<Vec<String>> {
 /// Compares the columns that the expected records have, in any order of rows.
 async fn differences(session: &Session, stream: &str, expected: &Records) -> Result<Vec<String>> {
     let detail = session.stream(stream)?;
-    let compiled = detail.contract.compile()?;
-    let gate = compiled.gates.iter().find(|gate| gate.object.name == detail.name);
-    let decoder = &gate.ok_or_else(|| Error::internal("a stream is not in its contract"))?.decoder;
+    let decoder = &detail.gate()?.decoder;
     let chunks = Source::open(Input::Memory(expected.bytes.clone()), &SourceOptions::new(expected.format), decoder)?;
     let decoded = chunks.map(|chunk| decoder.decode(chunk?)).collect::<Result<Vec<_>>>()?;
     let names = || decoder.schema().fields().iter().map(|field| field.name().as_str());

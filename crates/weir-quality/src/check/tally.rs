@@ -94,12 +94,10 @@ impl Tally {
         }
 
         // A cell that breaks two rules of one dimension is still one bad cell.
-        let mut bad_cells = Vec::new();
+        let mut bad_cells: Vec<_> = gate.bad_cells(&judged).collect();
         for hit @ (rule, rows) in &judged.hits {
-            let info = gate.rule(*rule);
             for row in rows.rows() {
                 self.count(*rule, &judged, row, || gate.reason(&judged, hit, row));
-                bad_cells.push((info.dimension, row, info.column.filter(|_| !is_by_rows(info.dimension))));
             }
         }
 

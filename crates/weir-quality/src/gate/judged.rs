@@ -5,10 +5,12 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, take_record_batch};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use weir_contract::Dimension;
 use weir_core::{Context, Result, text};
 use weir_format::{Decoded, Renderer, series_names, timestamp_type};
 
 use super::{Gate, Keys, Outcome, Test, values};
+use crate::check::is_by_rows;
 
 /// A record that breaks more rules than this is explained well enough.
 const MOST_REASONS: usize = 20;
@@ -92,6 +94,14 @@ impl<'a> FaultIndex<'a> {
 }
 
 impl Gate {
+    /// The dimension, row and column of each offence. One in a row as a whole has no column.
+    pub fn bad_cells(&self, judged: &Judged) -> impl Iterator<Item = (Dimension, usize, Option<usize>)> {
+        judged.hits.iter().flat_map(|(rule, hit)| {
+            let info = self.rule(*rule);
+            hit.rows().map(|row| (info.dimension, row, info.column.filter(|_| !is_by_rows(info.dimension))))
+        })
+    }
+
     /// Why `row` breaks the rule of one of `judged.hits`, if it does.
     pub fn reason(&self, judged: &Judged, (rule, hit): &(usize, Hit), row: usize) -> Option<Reason> {
         let index = hit.index_at(row)?;

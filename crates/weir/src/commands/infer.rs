@@ -6,7 +6,7 @@ use weir_format::Format;
 use weir_infer::{Data, Draft, Options};
 
 use super::Status;
-use crate::data::ReadAs;
+use crate::data::{DataFile, ReadAs};
 use crate::terminal;
 
 /// Draft a contract from data, and say what was assumed
@@ -62,26 +62,34 @@ impl Infer {
 
 impl Settled {
     /// Tells the user what the draft assumes.
-    pub fn draft(self, data: &[Data], name: Option<String>, read_as: &ReadAs) -> Result<Draft> {
+    pub fn draft(&self, data: &[Data], name: Option<String>, read_as: &ReadAs) -> Result<Draft> {
+        let draft = self.quiet_draft(data, name, read_as)?;
+        draft.notes.iter().for_each(|note| terminal::note(note));
+        Ok(draft)
+    }
+
+    pub fn quiet_draft(&self, data: &[Data], name: Option<String>, read_as: &ReadAs) -> Result<Draft> {
         let read = ReadOptions {
             format: read_as.input_format.and_then(Format::name).map(str::to_owned),
             encoding: read_as.encoding.clone(),
             delimiter: self.delimiter,
             decimal: self.decimal,
-            sheet: self.sheet,
+            sheet: self.sheet.clone(),
             ..ReadOptions::default()
         };
         let day_first = (self.day_first || self.month_first).then_some(self.day_first);
         let options = Options { name, read, zone: self.timezone, day_first, unpivot: self.unpivot };
-        let draft = weir_infer::infer(data, &options)?;
-        draft.notes.iter().for_each(|note| terminal::note(note));
-        Ok(draft)
+        weir_infer::infer(data, &options)
     }
 }
 
 /// `declared` is a contract's format.
 pub fn data(arguments: &[String], read_as: &ReadAs, declared: Option<Format>) -> Result<Vec<Data>> {
-    let files = arguments.iter().map(|argument| read_as.files(argument)).collect::<Result<Vec<_>>>()?.concat();
+    let files = arguments.iter().map(|argument| read_as.files(argument)).collect::<Result<Vec<_>>>()?;
+    data_of(files.concat(), declared)
+}
+
+pub fn data_of(files: Vec<DataFile>, declared: Option<Format>) -> Result<Vec<Data>> {
     let data = files.into_iter().map(|file| {
         Ok(Data {
             name: file.name.clone(),

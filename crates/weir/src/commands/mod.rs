@@ -8,6 +8,7 @@ pub mod demo;
 pub mod diff;
 pub mod doctor;
 pub mod exchange;
+pub mod forecast;
 pub mod incidents;
 pub mod infer;
 pub mod lint;

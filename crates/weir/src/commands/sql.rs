@@ -14,7 +14,7 @@ use crate::client::Connection;
 use crate::terminal;
 
 const MOST_TABLE_ROWS: usize = 10_000;
-const CUT_SHORT: &str = "the answer was cut short; the server's log says why";
+pub const CUT_SHORT: &str = "the answer was cut short; the server's log says why";
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 enum RowFormat {

@@ -22,7 +22,7 @@ pub struct ShowStatus {
 }
 
 /// Rounded down, so that only a perfect score shows as 100.
-fn percent(score: f64) -> String {
+pub fn percent(score: f64) -> String {
     format!("{}%", (score * 10_000.0 + 1e-9).floor() / 100.0)
 }
 

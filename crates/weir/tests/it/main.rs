@@ -14,6 +14,7 @@ mod deliveries;
 mod doctor;
 mod durability;
 mod entities;
+mod forecasting;
 mod grants;
 mod imported;
 mod inferring;

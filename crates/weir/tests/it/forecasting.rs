@@ -1,0 +1,57 @@
+//! `weir forecast`, on files and on streams.
+
+use serde_json::json;
+
+use crate::support::*;
+
+fn devices() -> String {
+    let power = "{name: power, logicalType: number, logicalTypeOptions: {maximum: 10}}";
+    contract("devices", "1.0.0", "mode: upsert", &["{name: id, logicalType: string, primaryKey: true}", power])
+}
+
+#[test]
+fn files_need_no_contract_and_a_contract_adds_its_rules() {
+    let project = Project::new();
+    project.write("log.csv", "device,value\na,1\na,\nb,3\nb,3\nz,5\n,6\n");
+    project.write("devices.csv", "id,power\na,5\nb,50\nc,7\n");
+    project.write("devices.odcs.yaml", devices());
+    let forecast = |more: &[&str]| project.run(&[&["forecast", "log.csv", "devices.csv", "--on"], more].concat());
+    let figures = |more: &[&str]| {
+        let found = forecast(&[&["device=id", "--format", "json"], more].concat()).expect(0).json();
+        let scores = &found["scores"];
+        json!([found["rows"], scores["completeness"], scores["uniqueness"], scores["validity"], scores["accuracy"]])
+    };
+    assert_eq!(figures(&[]), json!([4, 1.0 - 1.0 / 12.0, 0.75, 1.0, null]));
+    assert_eq!(figures(&["--contract", "devices.odcs.yaml"])[3], 1.0 - 2.0 / 12.0);
+    assert_eq!(figures(&["--join", "full"]), json!([7, 1.0 - 5.0 / 21.0, 1.0 - 1.0 / 7.0, 1.0, null]));
+    let shown = forecast(&["device=id", "--join", "full", "--estimates"]).expect(0);
+    shown.says("estimated").says("warning: log.csv: 1 row with a null key");
+
+    forecast(&["devise=id"]).expect(2).says("did you mean `device`");
+    forecast(&["device=id=id"]).expect(2).says("one for each input");
+    forecast(&["device=id", "--estimates"]).expect(2).says("--join full");
+    project.write("other.odcs.yaml", readings("1.0.0", 9));
+    forecast(&["device=id", "--contract", "other.odcs.yaml"]).expect(2).says("OBJECT=DATA");
+    project.run(&["forecast", "log.csv", "gone.csv", "--on", "device"]).expect(2).says("there is no file gone.csv");
+}
+
+#[test]
+fn streams_and_files_are_forecast_as_sql_joins_them() {
+    let project = Project::serving(&[&readings("1.0.0", 100), &devices()]);
+    project.push("readings", &Vec::from_iter((0..40).map(|second| reading(&format!("d{}", second % 5), second, 1))));
+    project.push(
+        "devices",
+        &[json!({"id": "d1"}), json!({"id": "d2"}), json!({"id": "d9"}), json!({"id": "d1", "power": 2})],
+    );
+    project.write("tags.jsonl", lines(&[json!({"on": "d1", "tag": "a"}), json!({"on": "d1", "tag": "b"})]));
+    for join in ["inner", "left", "full"] {
+        let run =
+            |inputs: &[&str]| project.run(&[&["forecast", "--format=json", "--join", join], inputs].concat()).expect(0);
+        let found = run(&["readings", "devices", "--on", "device=id"]).json();
+        assert_eq!(found["rows"], project.count(&format!("readings {join} join devices on device = id")), "{join}");
+        assert_eq!((&found["scores"]["uniqueness"], &found["inputs"][0]["unmatched_rows"]), (&json!(1.0), &json!(24)));
+        run(&["readings", "devices", "tags.jsonl", "--on", "device=id=on"])
+            .says("fan-out: tags.jsonl repeats 1 matching key");
+    }
+    project.run(&["forecast", "readings", "devises", "--on", "device=id"]).expect(2).says("did you mean `devices`");
+}
