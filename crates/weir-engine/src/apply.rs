@@ -49,6 +49,8 @@ pub struct Applied {
     pub unlisted_resources: Vec<String>,
     /// In a plan: the pipelines that could not run, for which `apply` would refuse.
     pub broken: Vec<Refusal>,
+    /// Of the joins of new and changed pipelines.
+    pub forecasts: Vec<crate::JoinForecast>,
     pub notices: Vec<String>,
 }
 
@@ -110,6 +112,7 @@ impl Session {
                     step.change.trial = Some(stream.snapshot().trial(&step.gate, &referenced).await?);
                 }
             }
+            session.forecast_joins(&proposal.pipelines, &mut proposal.applied, true).await;
             Ok(proposal.outcome())
         };
         self.engine.runner.run(work).await
@@ -123,7 +126,8 @@ impl Session {
         to_completion(async move {
             let _alone = session.tenant.declaring.lock().await;
             let declared = session.tenant.declared.read().clone();
-            let proposal = session.propose(&resources, declared).await?;
+            let mut proposal = session.propose(&resources, declared).await?;
+            session.forecast_joins(&proposal.pipelines, &mut proposal.applied, false).await;
             proposal.refuse_if_faulty()?;
             session.load_entities(&proposal.declared, &proposal.applied.resources).await?;
             session.carry_out(&proposal, session.declare(&proposal)).await?;

@@ -131,9 +131,9 @@ impl Session {
     }
 
     pub(crate) async fn system_table(&self, name: &str) -> Result<Arc<dyn TableProvider>> {
-        let typed = |names: &'static str, data_type: DataType| {
-            names.split(' ').map(move |name| Field::new(name, data_type.clone(), true))
-        };
+        if crate::lineage::TABLES.contains(&name) {
+            return table_of(Box::pin(self.lineage_table(name)).await?);
+        }
         if !SYSTEM_TABLES.contains(&name) {
             return self.system_snapshot(name)?.view(weir_stream::View::Current);
         }
@@ -174,8 +174,22 @@ impl Session {
             let fields = typed("id version file", DataType::Utf8).chain(typed("applied_at", timestamp_type()));
             batch(fields.chain(typed("text", DataType::Utf8)), &revisions)?
         };
-        streamed_table(rows.schema(), move || Box::new(std::iter::once(Ok(rows.clone()))))
+        table_of(rows)
     }
+}
+
+fn table_of(rows: RecordBatch) -> Result<Arc<dyn TableProvider>> {
+    streamed_table(rows.schema(), move || Box::new(std::iter::once(Ok(rows.clone()))))
+}
+
+/// `names` have spaces between them.
+pub(crate) fn typed(names: &'static str, data_type: DataType) -> impl Iterator<Item = Field> {
+    names.split(' ').map(move |name| Field::new(name, data_type.clone(), true))
+}
+
+/// Structs as records of the stream.
+pub(crate) fn batch_for(stream: &weir_stream::Stream, rows: &[impl Serialize]) -> Result<RecordBatch> {
+    batch(stream.definition().gate.decoder.schema().fields().iter().map(|field| field.as_ref().clone()), rows)
 }
 
 pub(crate) fn batch(fields: impl Iterator<Item = Field>, rows: &[impl Serialize]) -> Result<RecordBatch> {

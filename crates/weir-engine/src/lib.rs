@@ -7,6 +7,7 @@ mod declared;
 mod describe;
 mod engine;
 mod entities;
+mod lineage;
 mod monitors;
 mod outbound;
 mod pipelines;
@@ -23,6 +24,9 @@ pub use apply::{Action, Applied, Resource};
 pub use declared::{Kind, ResourceChange, kind_in};
 pub use describe::{StreamDetail, StreamInfo};
 pub use engine::{DEFAULT_TENANT, Engine, EngineOptions};
+pub use lineage::{
+    Entry, Impact, IncidentDetail, JoinForecast, Lineage, Product, Search, Trace, TraceRequest, TraceStep,
+};
 pub use monitors::{Status, StreamState, StreamStatus};
 pub use outbound::{ConnectorInfo, ConnectorState};
 pub use pipelines::{PipelineInfo, PipelineState, Refusal};

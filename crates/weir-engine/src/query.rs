@@ -30,17 +30,20 @@ impl Session {
     pub fn query(&self, sql: String, format: OutputFormat) -> Result<BoxStream<'static, Result<Bytes>>> {
         self.require(Role::Viewer)?;
         let ((sender, mut receiver), session) = (mpsc::channel(2), self.clone());
-        let task = self.engine.runner.spawn(async move {
-            let limit = session.engine.options.query_timeout;
-            tokio::time::timeout(limit, session.answer(&sql, format, sender)).await.unwrap_or_else(|_| {
-                Err(Error::new(ErrorKind::Invalid, format!("the query ran for more than {limit:?}"))
-                    .hint("narrow it, or start the server with a longer --query-timeout"))
-            })
-        })?;
+        let task =
+            self.engine.runner.spawn(async move { session.in_time(session.answer(&sql, format, sender)).await })?;
         let last = stream::once(async {
             task.await.unwrap_or_else(|_| Err(Error::internal("the query failed unexpectedly")))
         });
         Ok(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(last).boxed())
+    }
+
+    pub(crate) async fn in_time<T>(&self, query: impl Future<Output = Result<T>>) -> Result<T> {
+        let limit = self.engine.options.query_timeout;
+        tokio::time::timeout(limit, query).await.unwrap_or_else(|_| {
+            Err(Error::new(ErrorKind::Invalid, format!("the query ran for more than {limit:?}"))
+                .hint("narrow it, or start the server with a longer --query-timeout"))
+        })
     }
 
     /// For Weir's own queries.
@@ -122,7 +125,11 @@ impl Tables for TenantTables<'_> {
         let streams = self.session.tenant.streams();
         let views = View::ALL.iter().flat_map(|view| streams.iter().map(|(name, _)| (view.schema(), name.as_str())));
         let system_streams = crate::system_streams::names().filter(|name| *name != entities::DOCUMENTS);
-        let system = SYSTEM_TABLES.into_iter().chain(system_streams).map(|name| (Some("system"), name));
+        let system = SYSTEM_TABLES
+            .into_iter()
+            .chain(crate::lineage::TABLES)
+            .chain(system_streams)
+            .map(|name| (Some("system"), name));
         let of_series = streams.iter().flat_map(|(name, stream)| {
             let has_flags = weir_sensor::reading_columns(&stream.definition().gate.object).is_some();
             let schemas = SeriesView::ALL.map(SeriesView::schema).into_iter().chain(has_flags.then_some(FLAGS_SCHEMA));

@@ -10,6 +10,7 @@ use weir_stream::Stream;
 
 use crate::declared::Declared;
 use crate::entities::Entities;
+use crate::lineage::Jobs;
 use crate::monitors::Monitors;
 use crate::outbound::Outbound;
 use crate::pipelines::Pipelines;
@@ -25,6 +26,7 @@ pub(crate) struct Tenant {
     pub monitors: Monitors,
     pub outbound: Outbound,
     pub entities: Entities,
+    pub jobs: Jobs,
     /// Changes to what is declared go one at a time.
     pub declaring: tokio::sync::Mutex<()>,
 }
@@ -41,6 +43,7 @@ impl Tenant {
             monitors: Monitors::default(),
             outbound: Outbound::default(),
             entities: Entities::default(),
+            jobs: Jobs::default(),
             declaring: Default::default(),
         }
     }

@@ -3,7 +3,7 @@
 use weir_core::{Error, Result, text};
 use weir_sink::Lookup;
 
-use crate::{DERIVED, InputOutline, Known, Outline, Spec, contract};
+use crate::{DERIVED, Derivation, InputColumn, InputOutline, Known, Outline, Spec, contract};
 
 /// Its outline, and its output's contract as text.
 pub fn plan_lookup(spec: &Spec, lookup: &Lookup, known: &Known) -> Result<(Outline, String)> {
@@ -19,7 +19,11 @@ pub fn plan_lookup(spec: &Spec, lookup: &Lookup, known: &Known) -> Result<(Outli
     let mut object = weir_sink::lookup_object(lookup, &source.gate.object, spec.stream())?;
     (object.description, object.settings.stage) = (spec.description.clone(), spec.output.stage.clone());
     let (key, version) = (vec![object.properties[0].name.clone()], source.contract.version.clone());
+    let sources =
+        std::collections::BTreeSet::from([InputColumn { stream: lookup.from.clone(), column: key[0].clone() }]);
     let outline = Outline {
+        derivations: [(key[0].clone(), Derivation { sources: sources.clone(), is_computed: false })].into(),
+        conditions: sources,
         inputs: vec![InputOutline { stream: lookup.from.clone(), version, accepts: None, columns: key.clone() }],
         changes: vec!["lookup".to_owned()],
         changed_fields: lookup.fields.keys().cloned().collect(),

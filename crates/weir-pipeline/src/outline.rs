@@ -7,8 +7,9 @@ use datafusion::logical_expr::LogicalPlan;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::derivation::derivations;
 use crate::tree::OutputColumn;
-use crate::{Known, Spec};
+use crate::{Derivation, InputColumn, JoinOutline, Known, Spec};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Outline {
@@ -20,6 +21,12 @@ pub struct Outline {
     /// The output's columns that are not an input's, unchanged.
     pub changed_fields: Vec<String>,
     pub key: Vec<String>,
+    /// What each of the output's columns is made from.
+    pub derivations: BTreeMap<String, Derivation>,
+    /// The columns that decide which rows it has.
+    pub conditions: BTreeSet<InputColumn>,
+    /// Where it joins whole streams on one key.
+    pub join: Option<JoinOutline>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -81,7 +88,19 @@ impl Outline {
             }
         };
         let (inputs, changes) = (streams.map(input).collect(), changes.into_iter().map(str::to_owned).collect());
-        Self { inputs, filters, changes, changed_fields, key }
+        let (made, conditions) = derivations(optimised);
+        let named = optimised.schema().fields().iter().map(|field| field.name().clone()).zip(made);
+        let derivations = named.filter(|(name, _)| columns.iter().any(|column| column.name == *name)).collect();
+        Self {
+            inputs,
+            filters,
+            changes,
+            changed_fields,
+            key,
+            derivations,
+            conditions,
+            join: JoinOutline::of(optimised),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use weir_core::{Error, Result};
 pub use weir_sink::Span;
 use weir_sink::{Alert, FieldType, Lookup};
 
-use weir_contract::Schedule;
+use weir_contract::{Dimension, Schedule};
 
 use crate::{ENTITIES, EntityOutput};
 
@@ -81,6 +81,9 @@ pub struct Output {
     pub sinks: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entities: Option<EntityOutput>,
+    /// A new or changed pipeline is refused if the forecast of its join is below one of these.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub minimum_scores: BTreeMap<Dimension, f64>,
 }
 
 impl Spec {
@@ -96,6 +99,9 @@ impl Spec {
         {
             return Err(Error::invalid(format!("only entities have `attributes`, and `{name}` is a stream"))
                 .hint(format!("for a type of entities, write `{ENTITIES}{name}`")));
+        }
+        if let Some(odd) = self.output.minimum_scores.values().find(|score| !(0.0..=1.0).contains(*score)) {
+            return Err(Error::invalid(format!("a minimum score is from 0 to 1, and {odd} is not")));
         }
         match (self.sql.is_some(), self.is_continuous()) {
             (true, _) if self.lookup.is_some() => Err(Error::invalid("a pipeline has `sql` or `lookup`, not both")),

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use weir_core::{Context, Error, Result};
-use weir_engine::Status;
+use weir_engine::{IncidentDetail, Status};
 use weir_monitor::{Action, Incident, Time};
 use weir_quality::check::Report;
 
@@ -56,9 +56,10 @@ pub(crate) async fn list(Caller(session): Caller, Options(listing): Options<List
     Ok(Json(session.incidents(listing.all).await?))
 }
 
-#[utoipa::path(get, path = "/api/v1/incidents/{id}", params(("id" = String, Path)), responses((status = 200, body = Incident)))]
-pub(crate) async fn incident(Caller(session): Caller, Name(id): Name) -> Answer<Json<Incident>> {
-    Ok(Json(session.incident(&id).await?))
+/// With its likely cause upstream, and what it affects.
+#[utoipa::path(get, path = "/api/v1/incidents/{id}", params(("id" = String, Path)), responses((status = 200, body = IncidentDetail)))]
+pub(crate) async fn incident(Caller(session): Caller, Name(id): Name) -> Answer<Json<IncidentDetail>> {
+    Ok(Json(session.incident_detail(&id).await?))
 }
 
 /// Pipelines that it holds go on.

@@ -3,10 +3,12 @@
 mod admin;
 mod auth;
 mod body;
+mod catalog;
 mod connections;
 mod connectors;
 mod contracts;
 mod incidents;
+mod lineage;
 mod metrics;
 mod ngsi;
 mod pipelines;

@@ -13,8 +13,8 @@ use weir_core::{Error, ErrorKind, text};
 use crate::auth::Caller;
 use crate::problem::Problem;
 use crate::{
-    ProblemDetails, Server, admin, connectors, contracts, incidents, metrics, pipelines, push, sql, streams, tail,
-    templates,
+    ProblemDetails, Server, admin, catalog, connectors, contracts, incidents, lineage, metrics, pipelines, push, sql,
+    streams, tail, templates,
 };
 
 #[derive(OpenApi)]
@@ -60,6 +60,14 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
         .routes(routes!(incidents::resolve))
         .routes(routes!(incidents::mute_stream))
         .routes(routes!(incidents::publish))
+        .routes(routes!(lineage::lineage, lineage::report_lineage))
+        .routes(routes!(lineage::lineage_events))
+        .routes(routes!(lineage::forget_job))
+        .routes(routes!(lineage::impact))
+        .routes(routes!(lineage::trace))
+        .routes(routes!(catalog::search))
+        .routes(routes!(catalog::dcat))
+        .routes(routes!(catalog::product))
         .routes(routes!(contracts::apply))
         .routes(routes!(contracts::plan))
         .routes(routes!(admin::tenants, admin::create_tenant))

@@ -85,6 +85,11 @@ impl SqlEngine {
         Box::pin(async move { crate::large_joins::execute(self.plan(sql, tables).await?).await.map_err(sql_error) })
     }
 
+    /// For a plan that Weir has made itself.
+    pub fn frame(&self, plan: datafusion::logical_expr::LogicalPlan) -> DataFrame {
+        DataFrame::new((self.state)(), plan)
+    }
+
     /// Says whether the query could run, without running it.
     pub fn check<'a>(&'a self, sql: &'a str, tables: &'a dyn Tables) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move { self.plan(sql, tables).await.map(drop) })
@@ -127,6 +132,11 @@ impl SqlEngine {
         reading_only.verify_plan(&plan).map_err(|_| statement::not_a_query())?;
         Ok(DataFrame::new(state, dialect::after_planning(plan)?))
     }
+}
+
+/// Boxed, for the reason that `SqlEngine::query` gives.
+pub fn execute(query: DataFrame) -> BoxFuture<'static, datafusion::error::Result<Rows>> {
+    Box::pin(crate::large_joins::execute(query))
 }
 
 pub(crate) fn session_builder(runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {

@@ -121,6 +121,10 @@ impl Client {
         json(self.send(self.request(Method::GET, path))?)
     }
 
+    pub fn get_with<T: DeserializeOwned>(&self, path: &[&str], query: &impl Serialize) -> Result<T> {
+        json(self.send(self.request(Method::GET, path).query(query))?)
+    }
+
     pub fn post<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> Result<T> {
         json(self.send(self.request(Method::POST, path).json(body))?)
     }

@@ -87,6 +87,13 @@ pub fn table(columns: impl IntoIterator<Item = (String, Vec<String>)>) -> Result
     Ok(drawn.to_string().lines().map(str::to_owned).collect())
 }
 
+/// Draws records, without Weir's own columns.
+pub fn records(records: &[serde_json::Value]) -> Result<Vec<String>> {
+    let names = records.first().and_then(|first| first.as_object()).into_iter().flat_map(|first| first.keys());
+    let names: Vec<_> = names.filter(|name| !name.starts_with('_')).collect();
+    if names.is_empty() { Ok(Vec::new()) } else { table_of(records, names) }
+}
+
 /// Draws JSON objects, with the members that `names` lists.
 pub fn table_of(
     objects: &[serde_json::Value],

@@ -47,7 +47,7 @@ pub(crate) struct Planning {
 }
 
 impl Refusal {
-    fn of(spec: &Spec, file: &str, Error { message, hint, .. }: Error) -> Self {
+    pub(crate) fn of(spec: &Spec, file: &str, Error { message, hint, .. }: Error) -> Self {
         Self { pipeline: spec.name.clone(), file: file.to_owned(), message, hint }
     }
 }

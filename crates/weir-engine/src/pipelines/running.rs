@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
 use async_trait::async_trait;
 use parking_lot::{Mutex, RwLock};
 use tokio_util::task::AbortOnDropHandle;
@@ -136,8 +135,7 @@ impl Host for Session {
 
     async fn record(&self, run: Run) -> Result<()> {
         let runs = self.system_stream("runs").await?;
-        let schema = Schema::clone(runs.definition().gate.decoder.schema());
-        let rows = describe::batch(schema.fields().iter().map(|field| field.as_ref().clone()), &[run])?;
+        let rows = describe::batch_for(&runs, &[run])?;
         runs.write(Write { rows: vec![rows], ..Write::default() }, "weir", &[]).await.map(drop)
     }
 }

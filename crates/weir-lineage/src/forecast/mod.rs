@@ -10,7 +10,7 @@ mod tests;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use weir_contract::Dimension;
 use weir_core::text::{self, counted, grouped};
 use weir_core::{Error, Result};
@@ -29,7 +29,7 @@ pub struct Input {
     pub chunks: Box<dyn Iterator<Item = Result<Chunk>> + Send>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Join {
     Inner,
@@ -38,7 +38,7 @@ pub enum Join {
     Full,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Forecast {
     pub rows: u128,
     pub scores: Scores,
@@ -52,7 +52,7 @@ pub struct Forecast {
     pub estimates: Option<Scores>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct InputForecast {
     pub name: String,
     pub rows: u64,
@@ -69,16 +69,16 @@ impl FromStr for Join {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        match name.to_lowercase().as_str() {
-            "inner" => Ok(Self::Inner),
-            "left" => Ok(Self::Left),
-            "full" => Ok(Self::Full),
-            _ => Err(Error::invalid("give inner, left or full")),
-        }
+        let join = [Self::Inner, Self::Left, Self::Full].into_iter().find(|it| it.name().eq_ignore_ascii_case(name));
+        join.ok_or_else(|| Error::invalid("give inner, left or full"))
     }
 }
 
 impl Join {
+    pub fn name(self) -> &'static str {
+        ["inner", "left", "full"][self as usize]
+    }
+
     /// Whether an input's rows stay though they match nothing.
     fn keeps(self, input: usize) -> bool {
         self == Self::Full || (self == Self::Left && input == 0)

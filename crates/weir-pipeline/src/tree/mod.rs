@@ -26,6 +26,8 @@ use datafusion::error::Result;
 use futures::stream::BoxStream;
 
 pub(crate) use self::build::{FINAL, FINAL_AT, KEY, OutputColumn, Tree, build};
+pub(crate) use self::origin::origin;
+pub(crate) use self::scan::POSITION;
 pub(crate) use self::selector::Selector;
 pub(crate) use self::step::{Reader, Step, Version};
 

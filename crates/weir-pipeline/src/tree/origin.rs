@@ -12,7 +12,7 @@ const DAY: i64 = 24 * HOUR;
 
 /// The least and the most microseconds. The ends of `i64` stand for no bound.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Offset(pub i64, pub i64);
+pub(crate) struct Offset(pub i64, pub i64);
 
 impl Offset {
     pub const NONE: Self = Self(0, 0);
@@ -51,7 +51,7 @@ pub(super) fn interval(micros: i64) -> Expr {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Origin {
+pub(crate) struct Origin {
     pub column: String,
     /// The expression less the column.
     pub offset: Offset,
@@ -90,7 +90,7 @@ fn binning(expr: &Expr) -> Option<Binning<'_>> {
     Some(Binning { call, time_argument, longest })
 }
 
-pub(super) fn origin(expr: &Expr, schema: &Schema) -> Option<Origin> {
+pub(crate) fn origin(expr: &Expr, schema: &Schema) -> Option<Origin> {
     let shifted = |inner: &Expr, by: Offset| {
         let origin = origin(inner, schema)?;
         let is_time = is_temporal(schema.field_with_name(&origin.column).ok()?.data_type());

@@ -16,7 +16,7 @@ use super::selector::Limit;
 use super::step::Source;
 use super::{Batches, Delta, Operator, Selector, Step, Version};
 
-pub(super) const POSITION: [&str; 2] = ["_partition", "_offset"];
+pub(crate) const POSITION: [&str; 2] = ["_partition", "_offset"];
 
 pub(super) struct Scan {
     pub source: usize,

@@ -59,7 +59,12 @@ impl Project {
         }
         let endpoint = if is_plan { "plan" } else { "apply" };
         let applied: Applied = self.connection.open()?.post(&[endpoint], &json!({"resources": resources}))?;
-        self.output.show(&applied, || lines(&applied, is_plan, &self.path))?;
+        let mut lines = lines(&applied, is_plan, &self.path);
+        for join in &applied.forecasts {
+            lines.push(format!("pipeline {} joins these, before any filter:", join.pipeline));
+            lines.extend(super::forecast::lines(&join.forecast)?);
+        }
+        self.output.show(&applied, || lines)?;
         Ok(Status::failed_if(
             !applied.broken.is_empty() || applied.streams.iter().any(|stream| stream.refusal.is_some()),
         ))

@@ -150,10 +150,10 @@ fn row(name: &str, rows: String, scores: &Scores) -> Value {
     row
 }
 
-fn lines(forecast: &forecast::Forecast) -> Result<Vec<String>> {
+pub fn lines(forecast: &forecast::Forecast) -> Result<Vec<String>> {
     let count = u64::try_from(forecast.rows).map_or_else(|_| forecast.rows.to_string(), text::grouped);
     let mut rows: Vec<_> = forecast.inputs.iter().map(|it| row(&it.name, text::grouped(it.rows), &it.scores)).collect();
-    rows.push(row("the join", count, &forecast.scores));
+    rows.push(row(&format!("the {} join", forecast.join.name()), count, &forecast.scores));
     rows.extend(forecast.estimates.iter().map(|scores| row("estimated", String::new(), scores)));
     let table = terminal::table_of(&rows, ["", "rows"].into_iter().chain(Dimension::ALL.map(Dimension::name)))?;
     let warnings = forecast.warnings.iter().map(|warning| format!("warning: {warning}"));

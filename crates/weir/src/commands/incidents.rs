@@ -4,6 +4,7 @@ use clap::{Args, Subcommand};
 use reqwest::Method;
 use serde_json::{Value, json};
 use weir_core::{Result, clock, text};
+use weir_engine::IncidentDetail;
 use weir_monitor::Incident;
 use weir_sensor::wording::lasting;
 
@@ -126,12 +127,10 @@ impl Incidents {
             Some(Action::Resolve(chosen)) => (chosen, Some("resolve"), None),
         };
         let (client, id) = (chosen.common.connection.open()?, chosen.id.as_str());
-        let incident: Incident = match action {
-            Some(action) => {
-                client.post(&["incidents", id, action], &json!({"for": length, "note": chosen.common.note}))?
-            }
-            None => client.get(&["incidents", id])?,
-        };
+        if let Some(action) = action {
+            client.post::<Incident>(&["incidents", id, action], &json!({"for": length, "note": chosen.common.note}))?;
+        }
+        let incident: IncidentDetail = client.get(&["incidents", id])?;
         chosen.common.output.show(&incident, || details(&incident)).map(|()| Status::Passed)
     }
 }
@@ -157,7 +156,7 @@ pub fn table(incidents: &[Incident]) -> Result<Vec<String>> {
     terminal::table_of(&incidents.iter().map(row).collect::<Vec<_>>(), ["id", "state", "since", "for", "what"])
 }
 
-fn details(it: &Incident) -> Vec<String> {
+fn details(IncidentDetail { incident: it, likely_cause, affects }: &IncidentDetail) -> Vec<String> {
     let more = it.series_count.saturating_sub(it.series.len() as u64);
     let series =
         it.series.join(", ") + &if more > 0 { format!(" and {} more", text::grouped(more)) } else { String::new() };
@@ -171,6 +170,8 @@ fn details(it: &Incident) -> Vec<String> {
         ),
         ("Since", Some(format!("{}, for {}", to_the_second(it.started_at), length(it)))),
         ("Series", Some(series)),
+        ("Likely cause", likely_cause.as_ref().map(|cause| format!("{} {}", cause.id, cause.title))),
+        ("Affects", Some(text::listed(&super::lineage::labels(affects), 20))),
         ("Owner", it.owner.clone()),
         ("Told", Some(it.connectors.join(", "))),
         ("Acknowledged by", it.acknowledged_by.clone()),

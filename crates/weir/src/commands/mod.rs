@@ -2,6 +2,7 @@ pub mod access;
 pub mod advise;
 pub mod apply;
 pub mod backup;
+pub mod catalog;
 pub mod check;
 pub mod connectors;
 pub mod demo;
@@ -11,6 +12,7 @@ pub mod exchange;
 pub mod forecast;
 pub mod incidents;
 pub mod infer;
+pub mod lineage;
 pub mod lint;
 mod ngsi_options;
 pub mod pipelines;
@@ -26,6 +28,7 @@ pub mod streams;
 pub mod tail;
 pub mod templates;
 pub mod test;
+pub mod trace;
 
 /// The exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

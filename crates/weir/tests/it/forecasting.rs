@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::pipelines::pipeline;
 use crate::support::*;
 
 fn devices() -> String {
@@ -54,4 +55,39 @@ fn streams_and_files_are_forecast_as_sql_joins_them() {
             .says("fan-out: tags.jsonl repeats 1 matching key");
     }
     project.run(&["forecast", "readings", "devises", "--on", "device=id"]).expect(2).says("did you mean `devices`");
+}
+
+#[test]
+fn a_plan_forecasts_a_new_join_and_apply_holds_it_to_its_minimum_scores() {
+    let project = Project::serving(&[&readings("1.0.0", 100), &devices()]);
+    let declare = |name: &str, from: &str, minimum: &str| {
+        let sql = format!("select r.device, r.at, d.power from readings r {from}");
+        project.write("p.yaml", pipeline(name, &sql, &format!("output: {{minimum_scores: {{{minimum}}}}}")));
+    };
+    let (left, inner) = ("left join devices d on r.device = d.id", "join devices d on d.id = r.device where value > 0");
+    declare("early", left, "completeness: 1");
+    project.run(&["apply", "."]).expect(0).says("its minimum scores were not judged");
+    project.push("readings", &[reading("a", 0, 1), reading("b", 0, 1)]);
+    project.push("devices", &[json!({"id": "a", "power": 1})]);
+    project.run(&["apply", "."]).expect(0).hides("joins these");
+
+    declare("joined", left, "");
+    let forecast = &project.run(&["plan", ".", "--format", "json"]).expect(0).json()["forecasts"][0]["forecast"];
+    assert_eq!(
+        json!([forecast["join"], forecast["rows"], forecast["scores"]["completeness"]]),
+        json!(["left", 2, 0.875])
+    );
+    for (from, minimum, refusal) in [
+        (left, "completeness: 0.9", "completeness would be 0.875, below 0.9"),
+        (left, "accuracy: 0.5", "no rule of the inputs measures it"),
+        (left, "validity: 90", "from 0 to 1"),
+        ("join devices d on r.device = upper(d.id)", "validity: 0.5", "a join of whole streams on one key"),
+    ] {
+        declare("joined", from, minimum);
+        project.run(&["plan", "."]).expect(1).says(refusal);
+        project.run(&["apply", "."]).expect(1).says(refusal);
+    }
+    assert_eq!(project.count("system.pipelines"), 1);
+    declare("joined", inner, "completeness: 0.9");
+    project.run(&["apply", "."]).expect(0).says("the inner join").says("1 row with an unmatched key");
 }

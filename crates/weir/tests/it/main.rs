@@ -19,6 +19,7 @@ mod grants;
 mod imported;
 mod inferring;
 mod limits;
+mod lineage;
 mod lookups;
 mod monitoring;
 mod one_verdict;

@@ -61,6 +61,19 @@ fn a_model_becomes_a_contract_that_is_bound_to_its_type() {
     ];
     project.write("pumps.jsonl", lines(&records));
     assert_eq!(project.check("c.yaml pumps.jsonl").json()["bad_rows"], 3);
+
+    let project = Project::serving(&[&imported.out]);
+    let create = |id: &str, power: i32| {
+        let entity = json!({"id": id, "type": "Pump", "power": power});
+        answer(project.request("POST", "/ngsi-ld/v1/entities").json(&entity)).0
+    };
+    assert_eq!([create("urn:pump:5", 7), create("urn:pump:6", -7)], [201, 400]);
+    project.push("Pump", &records[..1]);
+    let both = json!([["urn:pump:1", true], ["urn:pump:5", true]]);
+    assert_eq!(
+        project.sql("select id, p.power = e.power from Pump p join entities.Pump e using (id) order by 1"),
+        both
+    );
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod delta;
 mod exports;
 mod full_disk;
 mod harbour;
+mod lineage;
 mod ngsi;
 mod notices;
 mod odcs;

@@ -87,6 +87,18 @@ impl Project {
         lines
     }
 
+    /// A row of each continuous pipeline must lead back to its inputs.
+    fn assert_traceable(&self) {
+        for info in self.pipelines().iter().filter(|it| it["sql"].is_string() && it["runs"] == "continuous") {
+            let output = info["output"].as_str().unwrap();
+            let last = self.sql(&format!("select max(_offset) from \"{output}\""))[0][0].clone();
+            let request = json!({"stream": output, "where": format!("_offset = {last}"), "limit": 0});
+            let (_, trace) = answer(self.request("POST", "/api/v1/trace").json(&request));
+            let is_whole = |warnings: &Vec<Value>| warnings.iter().all(|it| it.to_string().contains("connector"));
+            assert!(last.is_null() || trace["warnings"].as_array().is_some_and(is_whole), "{}: {trace}", info["sql"]);
+        }
+    }
+
     /// Each SQL pipeline's stream must hold what its SQL gives now.
     #[track_caller]
     pub fn assert_converged(&self, when: &str) {
@@ -127,6 +139,7 @@ pub fn converges(files: &[String], changes: &[Change], check: impl Fn(&Project))
         project.assert_converged(&format!("after part {number} in order"));
     }
     check(&project);
+    project.assert_traceable();
 
     let (mut project, mut changes) = (Project::with_pipelines(files), changes.to_vec());
     changes.shuffle(&mut random);
