@@ -12,7 +12,16 @@ pub struct Time {
     decimals: u8,
 }
 
+/// Clocks are taken to be right within this many microseconds.
+const SKEW: i64 = 5 * 60_000_000;
+
 impl Time {
+    /// Whether an observation that is held stays in front of a new one. One from a clock that has leapt ahead must not
+    /// hide all that follow it.
+    pub fn outranks(held: i64, new: i64, now: i64) -> bool {
+        new < held && (held <= now + SKEW || new > now + SKEW)
+    }
+
     /// A date and time of ISO 8601. With no zone it is in UTC.
     pub fn parse(text: &str) -> Option<Self> {
         let zoned = DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_str(text, "%FT%T%.f%#z"));

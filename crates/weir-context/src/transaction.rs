@@ -8,7 +8,7 @@ use weir_core::{Context, Error, ErrorKind, Result, text};
 use crate::name::shared_list;
 use crate::query::Lookup;
 use crate::store::Queue;
-use crate::{Attribute, Change, Entity, Event, Fate, Fragment, IS_SILENT, Mark, Name, Op, Record, Store, Watch};
+use crate::{Attribute, Change, Entity, Event, Fate, Fragment, IS_SILENT, Mark, Name, Op, Record, Store, Time, Watch};
 
 const MOST_ATTRIBUTES: usize = 2000;
 const MOST_NAMES: usize = 100;
@@ -24,6 +24,7 @@ pub trait Guard: Send + Sync {
     fn prepare(&self, change: &mut Change, before: Option<&Entity>);
 
     /// The change is made unless this fails. Gives the bytes that it holds until the change is durable.
+    /// `lookup` finds the oldest entity of an id, as it is after the change.
     fn admit(&self, event: &Event, producer: &Arc<str>, lookup: Lookup) -> Result<usize>;
 }
 
@@ -48,6 +49,8 @@ pub struct Transaction<'a> {
     bytes: usize,
     /// Whether writing what an attribute already says counts as a change, for subscribers that want only changes.
     pub is_forced: bool,
+    /// What Weir shows of an entity's quality is left as it is by a client, which may send back all that it has read.
+    pub is_by_client: bool,
     pub guard: Option<Arc<dyn Guard>>,
     /// Is committed with the changes.
     pub mark: Option<Mark>,
@@ -56,7 +59,19 @@ pub struct Transaction<'a> {
 impl<'a> Transaction<'a> {
     pub(crate) fn new(store: &'a Store, queue: &'a mut Queue, producer: &'a Arc<str>, at: i64) -> Self {
         let (steps, touched, guard, mark) = Default::default();
-        Self { store, queue, producer, at, steps, touched, bytes: 0, is_forced: false, guard, mark }
+        Self {
+            store,
+            queue,
+            producer,
+            at,
+            steps,
+            touched,
+            bytes: 0,
+            is_forced: false,
+            is_by_client: false,
+            guard,
+            mark,
+        }
     }
 
     pub(crate) fn finish(self) -> (Vec<Step>, ById, Option<Mark>) {
@@ -107,12 +122,10 @@ impl<'a> Transaction<'a> {
         self.revise(Op::Update, entity, fragment)
     }
 
-    /// Leaves the entity with nothing but what the fragment says, and what Weir shows of its quality.
+    /// Leaves the entity with nothing but what the fragment says.
     pub fn replace(&mut self, entity: &Entity, fragment: Fragment) -> Result<()> {
         let Fragment { types, scopes, mut attributes } = fragment;
-        let has_quality = entity.attributes.iter().any(Attribute::shows_quality);
-        let is_own = |old: &Attribute| has_quality && (old.shows_quality() || &*old.name == IS_SILENT);
-        let is_dropped = |old: &&Attribute| !is_own(old) && !attributes.iter().any(|new| new.has_place_of(old));
+        let is_dropped = |old: &&Attribute| !attributes.iter().any(|new| new.has_place_of(old));
         let dropped: Vec<_> = entity.attributes.iter().filter(is_dropped).map(Attribute::tombstone).collect();
         attributes.extend(dropped);
         let types = if types.is_empty() { entity.types.clone() } else { shared_list(types) };
@@ -134,7 +147,7 @@ impl<'a> Transaction<'a> {
         for attribute in &mut fragment.attributes {
             let (time, newest) =
                 (attribute.observed_at.map(|it| it.micros), newest.entry(place(attribute)).or_default());
-            match time.is_some() && time < *newest {
+            match newest.zip(time).is_some_and(|(held, new)| Time::outranks(held, new, self.at)) {
                 true => attribute.fate = Fate::Late,
                 false => *newest = time,
             }
@@ -194,6 +207,12 @@ impl<'a> Transaction<'a> {
 
     fn make(&mut self, mut change: Change, before: Option<&Entity>) -> Result<()> {
         change.attributes.iter_mut().for_each(|it| (it.created_at, it.modified_at) = (0, 0));
+        if self.is_by_client
+            && change.op == Op::Update
+            && let Some(quality) = before.and_then(|it| it.attributes.iter().find(|it| it.shows_quality()))
+        {
+            change.attributes.retain(|it| it.name != quality.name && &*it.name != IS_SILENT);
+        }
         check_limits(&change, before)?;
         self.guard.iter().for_each(|guard| guard.prepare(&mut change, before));
         let after = change.apply(before).map(Arc::new);
@@ -215,7 +234,10 @@ impl<'a> Transaction<'a> {
             );
         }
         if let Some(guard) = &self.guard {
-            let lookup = |id: &str| if *id == *change.id { after.clone() } else { self.get(id) };
+            let lookup = |id: &str| match self.get(id) {
+                oldest if *id != *change.id => oldest,
+                oldest => oldest.filter(|it| it.serial != change.serial).or(after.clone()),
+            };
             self.bytes += guard.admit(&event, self.producer, &lookup)?;
         }
         let mut entities = self.with_id(&change.id);

@@ -4,6 +4,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use weir_core::{Error, Result};
 use weir_format::Renderer;
+use weir_quality::{Gate, Referenced};
 use weir_stream::{Cursor, Push, Receipt, Replay, Replayed, Retract, Retracted};
 
 use crate::{Role, Session};
@@ -26,6 +27,14 @@ impl Session {
         self.tenant.pipelines.refuse_if_written(&stream).map(|()| stream)
     }
 
+    /// With all that was acknowledged before, as a foreign key has it.
+    async fn referenced_now(&self, gate: &Gate) -> Result<Vec<Referenced>> {
+        if gate.object.settings.context.is_some() {
+            Box::pin(self.tenant.entities.links.catch_up_for(&gate.object)).await;
+        }
+        self.tenant.referenced(gate).await
+    }
+
     pub async fn push(&self, stream: &str, push: &Push) -> Result<Receipt> {
         self.require(if push.replace.is_some() { Role::Editor } else { Role::Producer })?;
         let stream = self.writable(stream)?;
@@ -35,7 +44,7 @@ impl Session {
                 return Err(Error::invalid("a stream with no key has nothing to replace a record by")
                     .hint("withdraw the wrong records with `weir retract`, then push the right ones"));
             }
-            let referenced = self.tenant.referenced(&definition.gate).await?;
+            let referenced = self.referenced_now(&definition.gate).await?;
             if let Some(outcome) = stream.push_with_others(push, &self.name, &definition, &referenced).await {
                 return outcome;
             }
@@ -52,7 +61,7 @@ impl Session {
         let session = self.clone();
         let work = async move {
             let definition = stream.definition();
-            let referenced = session.tenant.referenced(&definition.gate).await?;
+            let referenced = session.referenced_now(&definition.gate).await?;
             stream.replay(&replay, &session.name, &definition, &referenced, &session.engine.sql).await
         };
         self.engine.runner.run(work).await

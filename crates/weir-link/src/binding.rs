@@ -87,12 +87,20 @@ impl Binding {
         (self.finder)(attribute.name.local()).filter(|it| self.is_attribute(*it) && !attribute.shows_quality())
     }
 
-    /// For each column, the instance that it shows: the default one, if there are several.
+    /// The contract's unit, if that is a UN/CEFACT common code.
+    pub fn unit_code(&self, column: usize) -> Option<&str> {
+        let is_code =
+            |it: &&str| (2..=3).contains(&it.len()) && it.bytes().all(|c| matches!(c, b'A'..=b'Z' | b'0'..=b'9'));
+        self.object().properties[column].unit.as_deref().filter(is_code)
+    }
+
+    /// For each column, the instance that it shows. Of several, as after a rename, it is the default one written last.
     pub fn attributes<'a>(&self, entity: Option<&'a Entity>) -> Vec<Option<&'a Attribute>> {
         let mut shown = vec![None::<&Attribute>; self.object().properties.len()];
+        let rank = |it: &Attribute| (it.dataset_id.is_none(), it.modified_at);
         for attribute in entity.iter().flat_map(|entity| &entity.attributes) {
             if let Some(place) = self.column_of(attribute).map(|column| &mut shown[column])
-                && place.is_none_or(|other| other.dataset_id.is_some() && attribute.dataset_id.is_none())
+                && place.is_none_or(|other| rank(other) < rank(attribute))
             {
                 *place = Some(attribute);
             }

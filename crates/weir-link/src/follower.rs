@@ -13,6 +13,7 @@ use weir_context::{Attribute, Datum, Entity, Fate, Fragment, Store, Time, Transa
 use weir_contract::{Property, Type};
 use weir_core::{Context, Error, Position, Result, clock, text};
 use weir_format::Renderer;
+use weir_monitor::Host;
 use weir_stream::consumer::{Consumer, Wait};
 use weir_stream::{Cursor, Stream};
 
@@ -23,6 +24,7 @@ use crate::{Bound, NGSI, ROWS_PER_TRANSACTION, Reached};
 const FOLLOWING: &str = "taking records to entities";
 /// A snapshot is not held for longer than these take.
 const ROWS_PER_STEP: u64 = 256 << 10;
+const DAY: i64 = 86_400_000_000;
 
 pub struct Follower {
     bound: Arc<Bound>,
@@ -62,13 +64,6 @@ fn revive(value: &mut Value, as_type: &Type) {
     }
 }
 
-/// The contract's unit, if that is a UN/CEFACT common code.
-fn unit_code(property: &Property) -> Option<&str> {
-    let is_code =
-        |it: &&str| (2..=3).contains(&it.len()) && it.bytes().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
-    property.unit.as_deref().filter(is_code)
-}
-
 impl Binding {
     fn attribute(&self, column: usize, value: &Value, old: Option<&Attribute>, time: Option<Time>) -> Attribute {
         let property = &self.object().properties[column];
@@ -76,7 +71,7 @@ impl Binding {
         let target = reference.map(|((_, prefix), id)| Datum::from(&*format!("{prefix}{id}")));
         let (is_link, value) = (target.is_some(), target.unwrap_or_else(|| value.into()));
         let mut attribute = Attribute::succeeding(old, &property.name, value, time);
-        attribute.unit_code = attribute.unit_code.or(unit_code(property).map(Into::into));
+        attribute.unit_code = self.unit_code(column).map(Into::into).or(attribute.unit_code);
         if is_link && old.is_none() {
             attribute.kind = weir_context::Kind::Relationship;
         }
@@ -87,7 +82,11 @@ impl Binding {
     fn news(&self, Row { op, values, .. }: &Row, entity: Option<&Entity>) -> Vec<Attribute> {
         let time = self.time.and_then(|column| Some(Time::parse_date_too(values[column].as_str()?)?.micros.into()));
         let micros = |time: Option<Time>| time.map(|time| time.micros);
+        let is_daily = self.time.is_some_and(|column| self.object().properties[column].data_type == Type::Date);
         let news = |(column, (value, old)): (usize, (&Value, Option<&Attribute>))| {
+            // A date is not older than a time in that day.
+            let is_in_day = |held: &Time| is_daily && micros(time) == Some(held.micros.div_euclid(DAY) * DAY);
+            let time = old.and_then(|old| old.observed_at).filter(is_in_day).or(time);
             let new = (!value.is_null()).then(|| self.attribute(column, value, old, time));
             let is_shown = old.zip(new.as_ref()).is_some_and(|(old, new)| {
                 old.value == new.value && (time.is_none() || micros(old.observed_at) == micros(time))
@@ -97,8 +96,11 @@ impl Binding {
                 ("stale", new) => new.filter(|_| time.is_some()).map(|new| Attribute { fate: Fate::Late, ..new }),
                 (_, Some(new)) => (!is_shown).then_some(new),
                 (_, None) => {
-                    let is_ended = |old: &&Attribute| time.is_none() || micros(old.observed_at) <= micros(time);
-                    old.filter(|_| self.is_one_to_one()).filter(is_ended).map(Attribute::tombstone)
+                    let is_ended = |old: &&Attribute| match self.is_one_to_one() {
+                        true => time.is_none() || micros(old.observed_at) <= micros(time),
+                        false => op == "update" && micros(old.observed_at) == micros(time),
+                    };
+                    old.filter(is_ended).map(Attribute::tombstone)
                 }
             }
         };
@@ -128,10 +130,10 @@ impl Binding {
 
 impl Follower {
     /// `None` for a stream that is not bound.
-    pub fn of(stream: &Arc<Stream>, store: &Arc<Store>) -> Option<Self> {
+    pub fn of(stream: &Arc<Stream>, store: &Arc<Store>, host: Arc<dyn Host>) -> Option<Self> {
         let binding = Binding::of(stream.definition())?;
         let (place, end) = (Place::new("follower", &binding.link, stream, store), stream.snapshot().end());
-        let bound = Arc::new(Bound::new(binding, place.reached.clone()));
+        let bound = Arc::new(Bound::new(binding, place.reached.clone(), host));
         let journaled = store.mark(&bound.mark_name()).and_then(|mark| mark.parse::<Cursor>().ok()?.within(&end).ok());
         Some(Self {
             bound,

@@ -9,13 +9,16 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use weir_context::query::Lookup;
 use weir_context::{Change, Entity, Event, Guard, Mark, Op};
-use weir_core::{Error, ErrorKind, Result};
+use weir_contract::{Link, Object};
+use weir_core::{Error, Result, text};
 use weir_format::{Format, JoinedBodies, series_names};
+use weir_monitor::Host;
 use weir_quality::{Gate, Outcome, Reason, Referenced};
 use weir_stream::{Push, Receipt};
 
 use crate::binding::Binding;
 use crate::copier::{Paths, Row, Seen};
+use crate::recording::{Draft, Taking};
 use crate::{NGSI, Reached};
 
 const RECORDS_PER_PUSH: usize = 10_000;
@@ -26,7 +29,8 @@ const REVISION: &str = "written to its entity";
 /// A stream that is bound to entities.
 pub struct Bound {
     pub(crate) binding: Binding,
-    pub(crate) reached: Reached,
+    pub reached: Reached,
+    host: Arc<dyn Host>,
     paths: Option<Arc<Paths>>,
     foreign_keys: RwLock<Vec<Referenced>>,
 }
@@ -40,6 +44,7 @@ struct Waiting {
     at: i64,
     producer: Arc<str>,
     json: String,
+    taking: Taking,
     context: Option<Context>,
 }
 
@@ -52,23 +57,39 @@ pub struct Gates {
 }
 
 impl Bound {
-    pub(crate) fn new(binding: Binding, reached: Reached) -> Self {
-        Self { paths: Paths::of(binding.object()).map(Arc::new), binding, reached, foreign_keys: RwLock::default() }
+    pub(crate) fn new(binding: Binding, reached: Reached, host: Arc<dyn Host>) -> Self {
+        Self {
+            paths: Paths::of(binding.object()).map(Arc::new),
+            binding,
+            reached,
+            host,
+            foreign_keys: RwLock::default(),
+        }
     }
 
-    pub fn gate(&self) -> &Gate {
+    fn gate(&self) -> &Gate {
         &self.binding.definition.gate
     }
 
-    /// What its foreign keys may take from now on.
-    pub fn refer_to(&self, mut referenced: Vec<Referenced>) {
-        referenced.truncate(self.gate().foreign_keys.len());
-        *self.foreign_keys.write() = referenced;
+    /// An upsert stream, whose rows each are a thing, as against readings.
+    pub fn is_master_data(&self) -> bool {
+        self.binding.is_upsert()
+    }
+
+    /// Whether its records can change the context that the object's get.
+    pub fn gives_context_to(&self, object: &Object) -> bool {
+        let Some(context) = object.settings.context.as_ref().filter(|_| object.name != self.gate().object.name) else {
+            return false;
+        };
+        let mut steps = object.context_paths().flat_map(|(_, path)| path.split('.'));
+        crate::Kind::of(&context.link).short_name() == self.binding.kind.short_name()
+            || steps.any(|step| self.binding.is_declared(step))
     }
 
     /// The name of the mark that says up to where the records of NGSI writes have their changes in the journal.
     pub(crate) fn mark_name(&self) -> String {
-        format!("{NGSI}{}", self.binding.definition.id)
+        let Link { entity_type, prefix, .. } = &self.binding.link;
+        format!("{NGSI}{} {entity_type} {prefix}", self.binding.definition.id)
     }
 
     fn referenced(&self, rows: HashMap<String, Row>) -> Vec<Referenced> {
@@ -77,10 +98,17 @@ impl Bound {
     }
 
     /// Gives the record's context, and the reasons to refuse it.
-    fn judge(&self, json: &str, lookup: Lookup) -> Result<(Option<Context>, Vec<Reason>)> {
+    fn judge(&self, id: &str, json: &str, lookup: Lookup) -> Result<(Option<Context>, Vec<Reason>)> {
         let (gate, mut body) = (self.gate(), JoinedBodies::default());
         body.add(json.as_bytes(), Format::JsonLines)?;
         let (decoded, mut context) = (gate.decoder.decode(body.into())?, None);
+        // Otherwise `007` and `7` would be two entities with one row.
+        if let Some(Some(read)) =
+            series_names(&decoded.batch, &[self.binding.id])?.iter().next().filter(|it| *it != Some(id))
+        {
+            let (name, id) = (&self.gate().object.name, text::clipped(id));
+            return Err(Error::invalid(format!("the contract of `{name}` spells the id `{id}` as `{read}`")));
+        }
         if let Some((paths, (column, _))) = self.paths.as_ref().zip(self.binding.reference.as_ref())
             && let Some(Some(id)) = series_names(&decoded.batch, &[*column])?.iter().next()
         {
@@ -92,18 +120,25 @@ impl Bound {
         Ok((context, row.map(|row| gate.reasons(&judged, row, Outcome::Rejected)).unwrap_or_default()))
     }
 
-    async fn push(&self, records: &[&Waiting], is_accepted: bool) -> Result<Receipt> {
-        let (object, definition) = (self.binding.object(), &self.binding.definition);
+    /// `None` if the stream has been deleted.
+    async fn push(&self, records: &[&Waiting]) -> Result<Option<Receipt>> {
+        let (stream, Waiting { producer, taking, .. }) = (&self.reached.stream, records[0]);
         let lines: String = records.iter().flat_map(|record| [&record.json, "\n"]).collect();
-        let revises = is_accepted && !self.binding.is_upsert() && !object.key.is_empty();
-        let (encoding, replace) = (Some("utf-8".to_owned()), revises.then(|| REVISION.to_owned()));
-        let push = Push { encoding, replace, ..Push::new(lines.into(), Format::JsonLines) };
-        let referenced = self.referenced(records.iter().filter_map(|record| record.context.clone()).collect());
-        let producer = format!("{NGSI}{}", records[0].producer);
-        self.reached.stream.push(&push, &producer, definition, &referenced).await?.ok_or_else(|| {
-            let message = format!("the contract of `{}` has just changed", object.name);
-            Error::new(ErrorKind::Unavailable, message).hint("send the request again")
-        })
+        let binding = &self.binding;
+        let revises = binding.is_one_to_one() || !(binding.is_upsert() || binding.object().key.is_empty());
+        let replace = (revises && *taking == Taking::Whole).then(|| REVISION.to_owned());
+        let push = Push { encoding: Some("utf-8".to_owned()), replace, ..Push::new(lines.into(), Format::JsonLines) };
+        let mut referenced = self.referenced(records.iter().filter_map(|record| record.context.clone()).collect());
+        let (producer, mut definition) = (format!("{NGSI}{producer}"), binding.definition.clone());
+        loop {
+            match stream.push(&push, &producer, &definition, &referenced).await {
+                // They meet a contract that was applied after their writes were judged, as a push would.
+                Ok(None) => definition = stream.definition(),
+                Err(_) if !self.host.streams().iter().any(|it| Arc::ptr_eq(it, stream)) => return Ok(None),
+                outcome => return outcome,
+            }
+            referenced = self.host.referenced(&definition.gate).await?;
+        }
     }
 
     fn refusal(&self, reasons: &[Reason]) -> Error {
@@ -118,7 +153,8 @@ impl Bound {
 fn runs(waiting: &[Waiting]) -> Vec<Vec<&Waiting>> {
     let mut sorted: Vec<_> = waiting.iter().collect();
     sorted.sort_by_key(|it| it.bound.binding.definition.id);
-    let alike = sorted.chunk_by(|a, b| Arc::ptr_eq(&a.bound, &b.bound) && a.producer == b.producer);
+    let alike =
+        sorted.chunk_by(|a, b| Arc::ptr_eq(&a.bound, &b.bound) && (&a.producer, a.taking) == (&b.producer, b.taking));
     alike.flat_map(|run| run.chunks(RECORDS_PER_PUSH)).map(<[_]>::to_vec).collect()
 }
 
@@ -131,8 +167,16 @@ impl Gates {
         self.bound.read().is_empty()
     }
 
-    pub fn with_foreign_keys(&self) -> Vec<Arc<Bound>> {
-        self.bound.read().iter().filter(|bound| !bound.gate().foreign_keys.is_empty()).cloned().collect()
+    /// Before each request: learns what foreign keys may take, since a write cannot wait for that.
+    pub async fn refresh(&self) -> Result<()> {
+        let has_keys = |bound: &&Arc<Bound>| !bound.gate().foreign_keys.is_empty();
+        let with_keys: Vec<_> = self.bound.read().iter().filter(has_keys).cloned().collect();
+        for bound in with_keys {
+            let mut referenced = bound.host.referenced(bound.gate()).await?;
+            referenced.truncate(bound.gate().foreign_keys.len());
+            *bound.foreign_keys.write() = referenced;
+        }
+        Ok(())
     }
 
     /// Stores the records of the changes that were made at these times. Earlier ones are of changes that failed.
@@ -142,7 +186,7 @@ impl Gates {
         let mut marks = Vec::new();
         for run in runs(&due) {
             let (bound, from) = (&run[0].bound, run[0].bound.reached.cursor());
-            let receipt = bound.push(&run, true).await?;
+            let Some(receipt) = bound.push(&run).await? else { continue };
             let end = bound.reached.stream.snapshot().end();
             // Nothing else has come, so no request need wait for the follower to find that out.
             if from.distance_to(&end) == receipt.accepted {
@@ -158,7 +202,7 @@ impl Gates {
         let _alone = self.quarantining.lock().await;
         let refused = std::mem::take(&mut *self.refused.lock());
         for run in runs(&refused) {
-            run[0].bound.push(&run, false).await?;
+            run[0].bound.push(&run).await?;
         }
         Ok(())
     }
@@ -192,16 +236,25 @@ impl Guard for Gates {
         }
         let (mut accepted, mut refusal, mut bytes) = (Vec::new(), None, 0);
         for (bound, id) in own() {
-            for draft in bound.binding.drafts(id, event) {
-                let (context, reasons) = bound.judge(&draft.json, lookup)?;
-                bytes += draft.json.len();
+            let is_twin = |it: Arc<Entity>| it.serial != event.change.serial && bound.binding.kind.has(&it);
+            if event.change.op == Op::Create && lookup(&event.change.id).is_some_and(is_twin) {
+                let message = format!(
+                    "`{}` is bound to a stream, and has this id in another service path",
+                    bound.binding.link.entity_type
+                );
+                return Err(Error::invalid(message));
+            }
+            bound.binding.check_units(event.change)?;
+            for Draft { json, taking } in bound.binding.drafts(id, event) {
+                let (context, reasons) = bound.judge(id, &json, lookup)?;
+                bytes += json.len();
                 let waiting =
-                    Waiting { bound: bound.clone(), at: *at, producer: producer.clone(), json: draft.json, context };
+                    Waiting { bound: bound.clone(), at: *at, producer: producer.clone(), json, taking, context };
                 if reasons.is_empty() {
-                    accepted.extend(draft.is_kept.then_some(waiting));
+                    accepted.extend((taking != Taking::Nothing).then_some(waiting));
                 } else {
                     refusal.get_or_insert_with(|| bound.refusal(&reasons));
-                    self.refused.lock().push(waiting);
+                    self.refused.lock().push(Waiting { taking: Taking::Part, ..waiting });
                 }
             }
         }

@@ -22,7 +22,7 @@ pub use follower::Follower;
 pub use gates::{Bound, Gates};
 pub use kind::Kind;
 pub use place::Reached;
-pub use reflector::{Downstream, Reflector};
+pub use reflector::{DATA_QUALITY, Downstream, Reflector};
 pub use registrar::Registrar;
 
 /// Before the name of the token, in the `_producer` of a record that an NGSI write made.

@@ -4,15 +4,26 @@ use foldhash::{HashMap, HashSet};
 use serde_json::{Map, Value};
 use weir_context::{Attribute, Change, Entity, Event, Fate, Op, Time};
 use weir_contract::Type;
+use weir_core::{Error, Result, text};
 
 use crate::binding::{Binding, plain};
 
 pub(crate) struct Draft {
     pub json: String,
-    /// An append stream has records of observations. A write that only deletes must pass its gate, but is none.
-    pub is_kept: bool,
+    pub taking: Taking,
 }
 
+/// What becomes of a record that passes the gate.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Taking {
+    /// It only had to pass: it is no observation, or another record says what the entity now is.
+    Nothing,
+    /// It lacks what the entity no longer knows of its time, so it must not take the place of a stored one.
+    Part,
+    Whole,
+}
+
+type Record = Map<String, Value>;
 type Written<'a> = (usize, &'a Attribute);
 
 fn micros(attribute: &Attribute) -> Option<i64> {
@@ -25,11 +36,18 @@ impl Binding {
         set.filter_map(|it| Some((self.column_of(it)?, it))).collect()
     }
 
-    /// The value that is written for the time column, or else the newest `observedAt`, or else the time of writing.
-    fn time_of(&self, written: &[Written], change: &Change) -> Time {
+    /// The value that is written for the time column, or else the newest `observedAt`.
+    fn time_of(&self, written: &[Written]) -> Option<Time> {
         let stated = written.iter().find(|(column, _)| Some(*column) == self.time);
         let observed = || written.iter().filter_map(|(_, it)| it.observed_at).max_by_key(|time| time.micros);
-        stated.and_then(|(column, it)| self.time_in(*column, &it.value)).or_else(observed).unwrap_or(change.at.into())
+        stated.and_then(|(column, it)| self.time_in(*column, &it.value)).or_else(observed)
+    }
+
+    /// For a write that names no time. It comes after all that the entity has, even within one request.
+    fn now(&self, change: &Change, before: Option<&Entity>) -> Time {
+        let held = self.attributes(before).into_iter().flatten().filter_map(micros);
+        let newest = held.filter(|held| Time::outranks(*held, change.at, change.at) || *held == change.at).max();
+        newest.map_or(change.at, |newest| newest + 1).into()
     }
 
     fn has_older_version(&self, written: &[Written], before: Option<&Entity>) -> Option<bool> {
@@ -43,14 +61,18 @@ impl Binding {
     /// Gives each attribute its time, and sends those to history that the entity has a newer value of.
     pub fn date(&self, change: &mut Change, before: Option<&Entity>) {
         let written = self.written(change);
-        let time = self.time.filter(|_| !written.is_empty()).map(|_| self.time_of(&written, change));
+        let time = self
+            .time
+            .filter(|_| !written.is_empty())
+            .map(|_| self.time_of(&written).unwrap_or_else(|| self.now(change, before)));
         let is_stale = self.has_older_version(&written, before) == Some(true);
         let (mut newest, mut late, count) = (HashMap::default(), 0, written.len());
         for new in change.attributes.iter_mut().filter(|it| !it.is_deleted() && self.column_of(it).is_some()) {
             new.observed_at = new.observed_at.or(time);
             let held = || before.and_then(|entity| micros(entity.in_place_of(new)?));
             let newest = newest.entry((new.name.clone(), new.dataset_id.clone())).or_insert_with(held);
-            match is_stale || (time.is_some() && micros(new) < *newest) {
+            let is_outranked = newest.zip(micros(new)).is_some_and(|(held, new)| Time::outranks(held, new, change.at));
+            match is_stale || (time.is_some() && is_outranked) {
                 true => (new.fate, late) = (Fate::Late, late + 1),
                 false => *newest = micros(new),
             }
@@ -60,7 +82,7 @@ impl Binding {
         }
     }
 
-    fn record(&self, id: &str, attributes: &[Option<&Attribute>], time: Option<Time>) -> Map<String, Value> {
+    fn record(&self, id: &str, attributes: &[Option<&Attribute>], time: Option<Time>) -> Record {
         let (properties, mut record) = (&self.object().properties, Map::new());
         let mut set = |column: usize, value: Value| record.insert(properties[column].name.clone(), value);
         set(self.id, id.into());
@@ -78,14 +100,45 @@ impl Binding {
         record
     }
 
+    /// A value in another unit would be stored as if it were in the contract's.
+    pub fn check_units(&self, change: &Change) -> Result<()> {
+        for (column, attribute) in self.written(change) {
+            if let Some((own, other)) = self.unit_code(column).zip(attribute.unit_code.as_deref())
+                && own != other
+            {
+                let (name, stream, other) = (attribute.name.local(), &self.object().name, text::clipped(other));
+                return Err(Error::invalid(format!(
+                    "the contract of `{stream}` has `{name}` in {own}, not in {other}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// What some attributes of one time say, with those that the entity had by then.
+    fn observation(&self, id: &str, group: &[Written], held: &[Option<&Attribute>], now: Time) -> (Record, Taking) {
+        let time = self.time.map(|_| self.time_of(group).unwrap_or(now));
+        let is_written = |column: usize| group.iter().any(|(own, _)| *own == column);
+        let is_later = |it: &Attribute| {
+            let times = micros(it).zip(time).filter(|_| !self.is_one_to_one());
+            times.is_some_and(|(held, time)| Time::outranks(held, time.micros, now.micros))
+        };
+        let by_then = held.iter().enumerate().map(|(column, it)| it.filter(|it| is_written(column) || !is_later(it)));
+        let by_then: Vec<_> = by_then.collect();
+        let taking = match by_then.iter().flatten().count() == held.iter().flatten().count() {
+            true => Taking::Whole,
+            false => Taking::Part,
+        };
+        (self.record(id, &by_then, time.filter(|_| !self.time.is_some_and(is_written))), taking)
+    }
+
     /// The entity as the write would leave it: once, or for each time if the write has several values of an attribute.
     pub fn drafts(&self, id: &str, Event { change, before, after }: &Event) -> Vec<Draft> {
-        let draft = |record: Map<_, _>, is_kept| Draft { json: Value::Object(record).to_string(), is_kept };
-        let mut held = self.attributes(*before);
+        let (mut held, now) = (self.attributes(*before), || self.now(change, *before));
         if change.op == Op::Delete && self.is_one_to_one() {
-            let mut record = self.record(id, &held, Some(change.at.into()));
+            let mut record = self.record(id, &held, Some(now()));
             record.insert("_op".to_owned(), "delete".into());
-            return vec![draft(record, true)];
+            return vec![Draft { json: Value::Object(record).to_string(), taking: Taking::Whole }];
         }
         let (mut written, remaining) = (self.written(change), self.attributes(*after));
         let deleted: Vec<_> =
@@ -108,27 +161,23 @@ impl Binding {
         let is_together = |(a, one): &Written, (b, other): &Written| {
             !has_repeats || (a != b && micros(one) == micros(other) && one.dataset_id == other.dataset_id)
         };
-        let groups = written.chunk_by(is_together).chain(written.is_empty().then_some(&[][..]));
-        let of_group = |group: &[Written<'_>], mut shown: Vec<Option<&Attribute>>| {
-            let time = self.time.map(|_| self.time_of(group, change));
-            if group.iter().any(|(_, it)| it.fate == Fate::Late) && !self.is_upsert() {
-                let is_later = |it: &Attribute| micros(it) > time.map(|time| time.micros);
-                let is_written = |column: usize| group.iter().any(|(own, _)| *own == column);
-                shown
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(column, it)| *it = it.filter(|it| is_written(column) || !is_later(it)));
-            }
-            let states_time = group.iter().any(|(column, _)| Some(*column) == self.time);
-            let mut record = self.record(id, &shown, time.filter(|_| !states_time));
-            record.extend(undeclared().map(|it| (it.name.local().to_owned(), plain(&it.value))));
-            draft(record, is_new || self.is_upsert() || !group.is_empty())
-        };
-        let mut drafts = Vec::new();
-        for group in groups {
+        let (mut records, now) = (Vec::new(), now());
+        for group in written.chunk_by(is_together).chain(written.is_empty().then_some(&[][..])) {
             group.iter().for_each(|(column, attribute)| held[*column] = Some(attribute));
-            drafts.push(of_group(group, held.clone()));
+            let (record, taking) = self.observation(id, group, &held, now);
+            let is_kept = !self.is_one_to_one() && (is_new || !group.is_empty());
+            records.push((record, if is_kept { taking } else { Taking::Nothing }));
         }
-        drafts
+        if self.is_one_to_one() {
+            let newest = remaining.iter().flatten().filter_map(|it| it.observed_at).max_by_key(|time| time.micros);
+            let state = self.record(id, &remaining, newest.or(Some(now)));
+            records.retain(|(record, _)| *record != state);
+            records.push((state, Taking::Whole));
+        }
+        let draft = |(mut record, taking): (Record, _)| {
+            record.extend(undeclared().map(|it| (it.name.local().to_owned(), plain(&it.value))));
+            Draft { json: Value::Object(record).to_string(), taking }
+        };
+        records.into_iter().map(draft).collect()
     }
 }

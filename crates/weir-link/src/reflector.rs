@@ -17,7 +17,7 @@ use weir_stream::{Cursor, Snapshot, Stream};
 
 use crate::{Kind, ROWS_PER_TRANSACTION};
 
-const DATA_QUALITY: &str = "dataQuality";
+pub const DATA_QUALITY: &str = "dataQuality";
 const CALCULATED: &str = "dateCalculated";
 const PRODUCER: &str = "weir";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');

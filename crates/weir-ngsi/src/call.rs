@@ -182,7 +182,7 @@ impl<'a> Call<'a> {
     /// What `work` did before it failed is kept, and a transaction's methods do all or nothing.
     pub async fn write<T>(&self, work: impl FnOnce(&mut Transaction) -> Answer<T>) -> Answer<T> {
         let guarded = |transaction: &mut Transaction| {
-            transaction.guard = self.caller.guard();
+            (transaction.is_by_client, transaction.guard) = (true, self.caller.guard());
             Ok(work(transaction))
         };
         self.broker.store.write(self.caller.name(), guarded).await?

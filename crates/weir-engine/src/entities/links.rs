@@ -22,6 +22,8 @@ use crate::monitors::MonitorHost;
 const MOST_WAIT: Duration = Duration::from_secs(1);
 /// It does not wait for a longer backlog than this.
 const MOST_AWAITED: u64 = 10_000;
+/// A record waits this long for master data, of any size, that was acknowledged before it and is its context.
+const MOST_WAIT_FOR_MASTER_DATA: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(crate) struct Links {
@@ -39,13 +41,36 @@ struct Running {
     tasks: Vec<(AbortOnDropHandle<()>, Arc<Mutex<Status>>)>,
 }
 
+fn is_near(reached: &Reached) -> bool {
+    (1..=MOST_AWAITED).contains(&reached.lag())
+}
+
+async fn wait_for(behind: Vec<Reached>, at_most: Duration) {
+    if !behind.is_empty() {
+        let _ = tokio::time::timeout(at_most, futures::future::join_all(behind.iter().map(Reached::end))).await;
+    }
+}
+
 impl Links {
     pub async fn catch_up(&self) {
-        let is_near = |reached: &&Reached| (1..=MOST_AWAITED).contains(&reached.lag());
-        let behind: Vec<_> = self.running.read().values().flat_map(|it| &it.reached).filter(is_near).cloned().collect();
-        if !behind.is_empty() {
-            let _ = tokio::time::timeout(MOST_WAIT, futures::future::join_all(behind.iter().map(Reached::end))).await;
+        let behind =
+            self.running.read().values().flat_map(|it| &it.reached).filter(|it| is_near(it)).cloned().collect();
+        wait_for(behind, MOST_WAIT).await
+    }
+
+    /// Waits for the bound streams that the object's context comes from.
+    pub async fn catch_up_for(&self, object: &Object) {
+        let (mut masters, mut others) = (Vec::new(), Vec::new());
+        for bound in
+            self.running.read().values().filter_map(|it| it.bound.as_ref()).filter(|it| it.gives_context_to(object))
+        {
+            match bound.is_master_data() {
+                true => masters.push(bound.reached.clone()),
+                false => others.extend(is_near(&bound.reached).then(|| bound.reached.clone())),
+            }
         }
+        wait_for(masters, MOST_WAIT_FOR_MASTER_DATA).await;
+        wait_for(others, MOST_WAIT).await
     }
 
     pub fn status(&self, stream: StreamId) -> Status {
@@ -126,12 +151,12 @@ impl Session {
         };
         let stopped = links.stop_where(|it| !is_same(it)).await;
         // What those that were stopped had on its way to disk must be there before others read their marks.
-        store.write(&self.name, |_| Ok(())).await?;
+        let mut outcome = store.write(&self.name, |_| Ok(())).await;
         for Running { definition: old, .. } in stopped.iter().filter(|it| it.downstream.is_some()) {
             let shown = wanted.iter().filter(|(.., shown)| shown.is_some()).map(|(_, new, _)| &new.gate.object);
             let place = |it: &Object| (it.name.clone(), it.series_link().cloned(), it.series_columns().len());
             if !shown.map(place).any(|new| new == place(&old.gate.object)) {
-                Reflector::withdraw(&store, &old.gate.object).await?;
+                outcome = outcome.and(Reflector::withdraw(&store, &old.gate.object).await);
             }
         }
         for (stream, definition, downstream) in wanted {
@@ -141,25 +166,26 @@ impl Session {
             }
         }
         links.gates.set(links.running.read().values().filter_map(|it| it.bound.clone()).collect());
-        Ok(())
+        outcome
     }
 
     fn start_link(&self, stream: &Arc<Stream>, store: &Arc<Store>, downstream: Option<Downstream>) -> Result<Running> {
-        let definition = stream.definition();
-        let (follower, registrar) = (Follower::of(stream, store), Registrar::of(stream, store));
+        let (definition, host) = (stream.definition(), Arc::new(MonitorHost(self.clone())));
+        let (follower, registrar) = (Follower::of(stream, store, host.clone()), Registrar::of(stream, store));
         let bound = follower.as_ref().map(Follower::bound);
         let reached = follower.iter().map(Follower::reached).chain(registrar.iter().map(Registrar::reached)).collect();
-        let reflector =
-            downstream.clone().zip(self.tenant.monitors.observed(definition.id)).and_then(|(shown, observed)| {
-                Reflector::of(stream, store, Arc::new(MonitorHost(self.clone())), observed, shown)
-            });
+        let reflector = downstream
+            .clone()
+            .zip(self.tenant.monitors.observed(definition.id))
+            .and_then(|(shown, observed)| Reflector::of(stream, store, host, observed, shown));
         let consumers: [Option<Box<dyn Consumer>>; 3] = [
             follower.map(|it| Box::new(it) as _),
             registrar.map(|it| Box::new(it) as _),
             reflector.map(|it| Box::new(it) as _),
         ];
         let mut tasks = Vec::new();
-        for consumer in consumers.into_iter().flatten().filter(|_| self.engine.options.runs_pipelines) {
+        // In a project's tests too, where pipelines wait to be run, but entities must show what was given.
+        for consumer in consumers.into_iter().flatten() {
             let (name, status) =
                 (format!("{}/{} (entities)", self.tenant.name, definition.gate.object.name), Arc::default());
             tasks.push((self.engine.pipeline_runner()?.spawn(drive(name, consumer, Arc::clone(&status)))?, status));

@@ -20,7 +20,7 @@ use weir_context::{Guard, Store};
 use weir_core::Result;
 use weir_ngsi::{Broker, Caller, Need, Reply};
 
-pub(crate) use self::feedback::may_make_entities;
+pub(crate) use self::feedback::Feedback;
 pub(crate) use self::tables::SCHEMAS;
 pub(crate) use self::writer::Writer;
 use crate::{Role, Session};
@@ -59,9 +59,7 @@ impl Session {
         if head.method == http::Method::GET || links.gates.is_empty() {
             return Ok(broker.answer(self, head, body).await);
         }
-        for bound in links.gates.with_foreign_keys() {
-            bound.refer_to(self.tenant.referenced(bound.gate()).await?);
-        }
+        links.gates.refresh().await?;
         let reply = broker.answer(self, head, body).await;
         Box::pin(links.gates.quarantine()).await.map(|()| reply)
     }

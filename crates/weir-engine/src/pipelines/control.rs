@@ -166,6 +166,7 @@ impl Session {
     /// Computes each pipeline's answer once, in order, where the engine does not run them by itself. Nothing is sent.
     pub async fn run_pipelines_once(&self) -> Result<()> {
         self.require(Role::Editor)?;
+        self.tenant.entities.links.catch_up().await;
         let pipelines = self.tenant.pipelines.planned.read().clone();
         // What one writes to entities may be read by one before it, but never comes back to it.
         for _ in 0..=pipelines.iter().filter(|it| it.spec.output.entities.is_some()).count() {

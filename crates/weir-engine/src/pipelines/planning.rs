@@ -53,12 +53,13 @@ impl Refusal {
 }
 
 impl Planning {
-    fn prevent_feedback(&mut self) {
+    fn prevent_feedback(&mut self, known: &Known) {
+        let feedback = entities::Feedback::among(known);
         for at in 0..self.pipelines.len() {
             if self.pipelines[at].spec.output.entities.is_none() {
                 continue;
             }
-            let (outcome, planned) = (entities::may_make_entities(at, &self.pipelines), &mut self.pipelines[at]);
+            let (outcome, planned) = (feedback.may_make_entities(at, &self.pipelines), &mut self.pipelines[at]);
             match outcome {
                 Ok(may) => (planned.makes_entities, planned.signature) = (may, format!("{} {may}", planned.signature)),
                 Err(error) => self.refusals.push(Refusal::of(&planned.spec, &planned.file, error)),
@@ -145,7 +146,7 @@ impl Session {
                 signature,
             });
         }
-        planning.prevent_feedback();
+        planning.prevent_feedback(&known);
         Ok(planning)
     }
 

@@ -123,8 +123,10 @@ impl Compiler<'_> {
         }
     }
 
+    /// Context counts too, since a producer is told the reasons, and may not read entities.
     fn any_sensitive(&self, columns: &[usize]) -> bool {
-        columns.iter().any(|column| self.object.properties[*column].is_sensitive())
+        let mut properties = columns.iter().map(|column| &self.object.properties[*column]);
+        properties.any(|it| it.is_sensitive() || it.context.is_some())
     }
 
     fn add(&mut self, info: RuleInfo, test: Test) -> &mut RuleInfo {

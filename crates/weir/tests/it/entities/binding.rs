@@ -1,5 +1,8 @@
 //! Streams that are bound to entities.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::*;
 use crate::pipelines::pipeline;
 
@@ -136,10 +139,12 @@ fn an_upsert_stream_and_its_entities_stay_equal() {
     project.upsert(&[room("urn:c", 5, Some("C")), room("urn:c", 4, Some("old")), room("urn:d", 1, Some("D"))]);
     project.push("rooms", &[json!({"id": "urn:b", "revision": 2, "_op": "delete"})]);
     project.ld("DELETE", "entities/urn:d", Value::Null, 204);
+    project.ld("DELETE", "entities/urn:c", Value::Null, 204);
+    project.upsert(&[room("urn:c", 2, Some("C")), room("urn:c", 1, Some("old"))]);
     project.across_restarts(|project| {
         for table in ["rooms", "entities.\"Room\""] {
             let rows = project.sql(&format!("select id, revision, name from {table} order by 1"));
-            assert_eq!(rows, json!([["urn:a", 3, null], ["urn:c", 5, "C"]]), "{table}");
+            assert_eq!(rows, json!([["urn:a", 3, null], ["urn:c", 2, "C"]]), "{table}");
         }
     });
 }
@@ -176,4 +181,59 @@ fn a_pipeline_s_output_cannot_be_bound() {
     let project = Project::serving(&[&readings("1.0.0", 100), &flows("")]);
     project.write("p.yaml", pipeline("flows", "select device, at as observed_at, value as flow from readings", ""));
     project.run(&["apply", "p.yaml"]).expect(1).says("use the pipeline's `output.entities`");
+}
+
+#[test]
+fn a_late_write_leaves_the_stored_row_of_its_time_whole() {
+    let project = Project::serving(&[&flows("").replace("required: true, ", "")]);
+    let running =
+        |second| json!({"id": "urn:pump:1", "type": "Pump", "isRunning": {"value": true, "observedAt": time(second)}});
+    project.upsert(&[pump(1, 1, 10), pump(1, 2, 20), running(10), running(5)]);
+    let rows = project.sql("select flow, is_running from flows order by observed_at");
+    assert_eq!(rows, json!([[null, true], [1.0, null], [2.0, null]]));
+    assert_eq!(project.sql("select _rule from quarantine.flows"), json!([["primaryKey"]]));
+}
+
+#[test]
+fn writes_with_no_time_are_each_a_record_and_a_clock_that_leapt_hides_none() {
+    let project = Project::serving(&[&flows("")]);
+    project.push("flows", &[flow(1, 2_000_000_000, 99)]);
+    project.upsert(&[1, 2, 3].map(|flow| json!({"id": "urn:pump:1", "type": "Pump", "flow": flow})));
+    assert_eq!(project.sql("select flow from flows order by observed_at"), json!([[1.0], [2.0], [3.0], [99.0]]));
+    assert_eq!(shown(&project, 1)[0], 3);
+}
+
+#[test]
+fn what_would_be_stored_as_something_else_is_refused() {
+    let with_unit = FLOW.replace("required: true", "customProperties: [{property: weir, value: {unit: L2}}]");
+    let by_number =
+        flows("").replace(FLOW, &with_unit).replace("device, logicalType: string", "device, logicalType: integer");
+    let project = Project::serving(&[&by_number]);
+    let refusal = |entity| project.ld("POST", "entities", entity, 400)["detail"].take();
+    assert_eq!(refusal(pump(1, 4, 0)), "the contract of `flows` has `flow` in L2, not in MQH");
+    let bare = |id: &str| json!({"id": id, "type": "Pump", "flow": {"value": 1}});
+    assert_eq!(refusal(bare("urn:pump:007")), "the contract of `flows` spells the id `007` as `7`");
+    let in_path = |path| project.call("POST", "/v2/entities", &[("Fiware-ServicePath", path)], bare("urn:pump:7")).0;
+    assert_eq!((["/north", "/south"].map(in_path), project.count("flows")), ([201, 400], 1));
+}
+
+#[test]
+fn writes_go_on_while_the_contract_changes() {
+    let (project, is_done) = (Project::serving(&[&flows("")]), AtomicBool::new(false));
+    let write = |number| {
+        let seconds = (0..).take_while(|_| !is_done.load(Relaxed));
+        seconds.map(|second| project.upsert(&[pump(number, 1, second)])).count() as u64
+    };
+    let (written, applied) = std::thread::scope(|scope| {
+        let writers = [1, 2, 3].map(|number| scope.spawn(move || write(number)));
+        let apply =
+            |minor| project.apply(&flows(&format!("stage: s{minor}")).replace("1.0.0", &format!("1.{minor}.0")));
+        let applied: Vec<_> = (1..=8).map(apply).collect();
+        is_done.store(true, Relaxed);
+        (writers.map(|writer| writer.join().unwrap()), applied)
+    });
+    applied.into_iter().for_each(|ran| _ = ran.expect(0));
+    assert_eq!(project.count("flows"), written.iter().sum::<u64>());
+    project.push("flows", &[flow(4, 0, 4)]);
+    assert_eq!(shown(&project, 4)[0], 4.0);
 }

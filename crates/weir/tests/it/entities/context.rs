@@ -64,7 +64,7 @@ fn a_record_keeps_the_context_that_it_arrived_in() {
     });
     project.upsert(&[json!({"id": "urn:device:a", "type": "Device", "most": "ten"})]);
     let reply = project.push("readings", &[reading("a", 9, 1)]);
-    assert!(reply["rejections"][0]["message"].as_str().unwrap().ends_with("in its entity"), "{reply}");
+    assert_eq!(reply["rejections"][0]["message"], "most is not a number, in its entity", "a producer sees no value");
     project.ld("DELETE", "entities/urn:device:b", Value::Null, 204);
     assert_eq!(project.push("readings", &[reading("b", 9, 1)])["rejections"][0]["rule"], "context");
 }
@@ -166,9 +166,9 @@ fn an_entity_shows_its_scores_and_statistics_and_where_its_data_goes() {
 
     project.ld("PUT", "entities/urn:device:a", json!({"type": "Device", "most": 1}), 204);
     assert_eq!(project.ld_get("entities/urn:device:a")["dataQuality"], entity["dataQuality"]);
-    project
-        .apply(&with_context("quarantine").replace("time: at,", "monitor: false, time: at,").replace("1.0.0", "1.1.0"))
-        .expect(0);
+    let unwatched = with_context("quarantine").replace("time: at,", "monitor: false, time: at,");
+    project.write("f0.yaml", unwatched.replace("1.0.0", "1.1.0"));
+    project.run(&["apply", "."]).expect(0);
     assert_eq!(
         project.ld_get("entities/urn:device:a?format=simplified"),
         json!({"id": "urn:device:a", "type": "Device", "most": 1})
@@ -192,4 +192,23 @@ fn a_silent_device_is_marked_and_keeps_its_last_observation() {
     assert_eq!(project.count("readings"), 1);
     project.push("readings", &[reading_now("a", 62.0)]);
     quality(&project, "a", |it| it["isSilent"]["value"] == false);
+}
+
+#[test]
+fn context_has_the_master_data_that_was_acknowledged_before() {
+    let properties = ["{name: device, logicalType: string, primaryKey: true}", "{name: most, logicalType: number}"];
+    let settings = "mode: upsert, entity: {type: Device, id: device, prefix: 'urn:device:'}";
+    let project = serving(with_context("quarantine"), &[contract("devices", "1.0.0", settings, &properties)]);
+    project.push("devices", &Vec::from_iter((0..12_000).map(|it| json!({"device": format!("d{it}"), "most": it}))));
+    assert_eq!(counts(&project.push("readings", &[reading("d11999", 0, 1)])), [1, 0, 0]);
+    assert_eq!(project.sql("select most from readings"), json!([[11999.0]]));
+}
+
+#[test]
+fn a_pipeline_cannot_steer_the_silence_that_it_reads() {
+    let project = serving(watched(&format!("{}, active: running", context("flag")), &[], &[]), &[]);
+    let settings = "inputs: {entities.Device: {attributes: {isSilent: boolean}}}\n\
+        output: {entities: {type: Device, id: id, attributes: {running: running}}}";
+    project.write("p.yaml", pipeline("steer", "select id, not isSilent as running from entities.Device", settings));
+    project.run(&["apply", "p.yaml"]).expect(1).says("steer -> attribute `running` -> steer");
 }
