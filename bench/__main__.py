@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import check, context, entities, pipelines, push, rollup, sensors, single, stored
+from . import check, context, entities, lineage, pipelines, push, rollup, sensors, single, stored
 from .measure import Settings
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
     "many-entities": entities.run_many,
     "context": context.run,
     "sensors": sensors.run,
+    "lineage": lineage.run,
     "sustained": push.run_sustained,
 }
 
