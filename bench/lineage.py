@@ -19,7 +19,7 @@ COUNT_JOIN = """
 import duckdb, sys
 duckdb.execute("set enable_progress_bar = false")
 joined = f"'{sys.argv[1]}' join '{sys.argv[2]}' using (k)"
-print(duckdb.sql(f"select count(*), count(a), count(b) from {joined}").fetchone()[0])
+print(duckdb.sql(f"select count(*), count(a), count(b) from {joined}").fetchall()[0][0])
 """
 
 

@@ -50,7 +50,11 @@ impl Graph {
                 let reached: Vec<_> = match column {
                     None if flow.relation == Relation::Rows => vec![None],
                     _ => links
-                        .filter(|link| column.zip(link.source_column.as_deref()).is_none_or(|(own, read)| own == read))
+                        .filter(|link| {
+                            column
+                                .zip(link.source_column.as_deref())
+                                .is_none_or(|(own, read)| own.eq_ignore_ascii_case(read))
+                        })
                         .map(|link| link.target_column.as_deref())
                         .collect(),
                 };

@@ -1,21 +1,70 @@
 //! Finds the context of records.
 
+use std::borrow::Borrow;
+use std::hash::{Hash, Hasher};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use arrow::array::{Array, BooleanBufferBuilder, StringViewArray, StringViewBuilder};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
 use serde_json::Value;
+use smallvec::SmallVec;
 use weir_context::query::Lookup;
 use weir_context::{Concerns, Entity, Store};
 use weir_contract::{Link, Object, Type};
 use weir_quality::{Found, Surroundings};
 
 use crate::Kind;
-use crate::binding::plain;
+use crate::binding::{plain, text_of};
 
-/// A text for each path.
-pub(crate) type Row = Box<[Option<Box<str>>]>;
+/// The value that names an entity, and then a text for each path. They lie together, since a push reads all of them for
+/// each record, and would otherwise mostly wait for memory.
+#[derive(Debug, Clone)]
+pub(crate) struct Row {
+    text: Box<str>,
+    /// Where each ends. `None` for a null.
+    ends: SmallVec<[Option<NonZeroU32>; 6]>,
+}
+
+impl Row {
+    fn new(id: &str, texts: impl Iterator<Item = Option<String>>) -> Self {
+        let (mut text, mut ends) = (String::new(), SmallVec::new());
+        for part in [Some(id.to_owned())].into_iter().chain(texts) {
+            text.extend(part.as_deref());
+            ends.push(part.and(NonZeroU32::new(text.len() as u32 + 1)));
+        }
+        Self { text: text.into(), ends }
+    }
+
+    fn parts(&self) -> impl Iterator<Item = Option<&str>> {
+        let mut start = 0;
+        self.ends.iter().map(move |end| {
+            let end = end.as_ref()?.get() as usize - 1;
+            Some(&self.text[std::mem::replace(&mut start, end)..end])
+        })
+    }
+}
+
+impl Borrow<str> for Row {
+    fn borrow(&self) -> &str {
+        self.parts().next().flatten().unwrap_or_default()
+    }
+}
+
+impl Hash for Row {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Borrow::<str>::borrow(self).hash(state);
+    }
+}
+
+impl PartialEq for Row {
+    fn eq(&self, other: &Self) -> bool {
+        self.parts().next() == other.parts().next()
+    }
+}
+
+impl Eq for Row {}
 
 /// What an object copies.
 #[derive(Debug)]
@@ -66,17 +115,9 @@ impl Paths {
     }
 
     /// With whether every entity on the way was there.
-    pub fn row(&self, entity: &Entity, lookup: Lookup) -> (Row, bool) {
-        let mut is_whole = true;
-        let text = |(path, is_list): &(String, bool)| match follow(entity, path, *is_list, lookup)
-            .inspect_err(|_| is_whole = false)
-            .ok()?
-        {
-            Value::Null => None,
-            Value::String(text) => Some(text.into()),
-            other => Some(other.to_string().into()),
-        };
-        (self.paths.iter().map(text).collect(), is_whole)
+    pub fn row(&self, id: &str, entity: &Entity, lookup: Lookup) -> (Row, bool) {
+        let values: Vec<_> = self.paths.iter().map(|(path, is_list)| follow(entity, path, *is_list, lookup)).collect();
+        (Row::new(id, values.iter().map(|value| text_of(value.as_ref().ok()?))), values.iter().all(Result::is_ok))
     }
 
     fn found<'a>(&self, ids: &StringViewArray, mut row_of: impl FnMut(&str) -> Option<&'a Row>) -> Found {
@@ -86,7 +127,9 @@ impl Paths {
             let row = id.map(&mut row_of);
             unknown.append(matches!(row, Some(None)));
             match row.flatten() {
-                Some(row) => columns.iter_mut().zip(row).for_each(|(column, text)| column.append_option(text.as_ref())),
+                Some(row) => {
+                    columns.iter_mut().zip(row.parts().skip(1)).for_each(|(column, text)| column.append_option(text))
+                }
                 None => columns.iter_mut().for_each(StringViewBuilder::append_null),
             }
         }
@@ -98,7 +141,7 @@ impl Paths {
 #[derive(Debug)]
 pub(crate) struct Seen {
     pub paths: Arc<Paths>,
-    pub rows: HashMap<String, Row>,
+    pub rows: HashSet<Row>,
 }
 
 impl Surroundings for Seen {
@@ -120,7 +163,7 @@ pub struct Copier {
 #[derive(Default)]
 struct Cache {
     version: u64,
-    rows: HashMap<Box<str>, Row>,
+    rows: HashSet<Row>,
 }
 
 impl std::fmt::Debug for Copier {
@@ -145,7 +188,7 @@ impl Copier {
 
     fn look_up(&self, store: &Store, id: &str) -> Option<(Row, bool)> {
         let entity = self.paths.kind.first(store.with_id(&self.paths.link.entity_id(id)))?;
-        Some(self.paths.row(&entity, &|id| store.get(id)))
+        Some(self.paths.row(id, &entity, &|id| store.get(id)))
     }
 }
 
@@ -155,7 +198,7 @@ impl Surroundings for Copier {
         let version = store.version_of(&self.concerns);
         if self.cache.read().version < version {
             let mut cache = self.cache.write();
-            *cache = Cache { version: version.max(cache.version), rows: HashMap::default() };
+            *cache = Cache { version: version.max(cache.version), rows: HashSet::default() };
         }
         let (cache, mut missed) = (self.cache.read(), HashMap::<Box<str>, _>::default());
         let found = self.paths.found(ids, |id| {
@@ -172,8 +215,7 @@ impl Surroundings for Copier {
         drop(cache);
         let mut cache = self.cache.write();
         if cache.version == version {
-            let whole = missed.into_iter().filter_map(|(id, it)| Some((id, it.filter(|(_, is_whole)| *is_whole)?.0)));
-            cache.rows.extend(whole);
+            cache.rows.extend(missed.into_values().flatten().filter(|(_, is_whole)| *is_whole).map(|(row, _)| row));
         }
         found
     }

@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 use parking_lot::{Mutex, RwLock};
 use weir_context::query::Lookup;
 use weir_context::{Change, Entity, Event, Guard, Mark, Op};
@@ -35,9 +35,6 @@ pub struct Bound {
     foreign_keys: RwLock<Vec<Referenced>>,
 }
 
-/// With the value that names its entity.
-type Context = (String, Row);
-
 struct Waiting {
     bound: Arc<Bound>,
     /// That of its change.
@@ -45,7 +42,7 @@ struct Waiting {
     producer: Arc<str>,
     json: String,
     taking: Taking,
-    context: Option<Context>,
+    context: Option<Row>,
 }
 
 #[derive(Default)]
@@ -92,13 +89,13 @@ impl Bound {
         format!("{NGSI}{} {entity_type} {prefix}", self.binding.definition.id)
     }
 
-    fn referenced(&self, rows: HashMap<String, Row>) -> Vec<Referenced> {
+    fn referenced(&self, rows: HashSet<Row>) -> Vec<Referenced> {
         let seen = self.paths.clone().map(|paths| Referenced::Entities(Arc::new(Seen { paths, rows })));
         self.foreign_keys.read().iter().cloned().chain(seen).collect()
     }
 
     /// Gives the record's context, and the reasons to refuse it.
-    fn judge(&self, id: &str, json: &str, lookup: Lookup) -> Result<(Option<Context>, Vec<Reason>)> {
+    fn judge(&self, id: &str, json: &str, lookup: Lookup) -> Result<(Option<Row>, Vec<Reason>)> {
         let (gate, mut body) = (self.gate(), JoinedBodies::default());
         body.add(json.as_bytes(), Format::JsonLines)?;
         let (decoded, mut context) = (gate.decoder.decode(body.into())?, None);
@@ -113,7 +110,7 @@ impl Bound {
             && let Some(Some(id)) = series_names(&decoded.batch, &[*column])?.iter().next()
         {
             let entity = lookup(&paths.link.entity_id(id)).filter(|entity| paths.kind.has(entity));
-            context = entity.map(|entity| (id.to_owned(), paths.row(&entity, lookup).0));
+            context = entity.map(|entity| paths.row(id, &entity, lookup).0);
         }
         let judged = gate.judge(decoded, &self.referenced(context.iter().cloned().collect()))?;
         let row = judged.rejected.iter().position(|is_rejected| *is_rejected);
@@ -128,7 +125,8 @@ impl Bound {
         let revises = binding.is_one_to_one() || !(binding.is_upsert() || binding.object().key.is_empty());
         let replace = (revises && *taking == Taking::Whole).then(|| REVISION.to_owned());
         let push = Push { encoding: Some("utf-8".to_owned()), replace, ..Push::new(lines.into(), Format::JsonLines) };
-        let mut referenced = self.referenced(records.iter().filter_map(|record| record.context.clone()).collect());
+        let mut referenced =
+            self.referenced(records.iter().rev().filter_map(|record| record.context.clone()).collect());
         let (producer, mut definition) = (format!("{NGSI}{producer}"), binding.definition.clone());
         loop {
             match stream.push(&push, &producer, &definition, &referenced).await {

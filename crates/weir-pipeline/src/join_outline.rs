@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
+use datafusion::common::NullEquality;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -65,6 +67,14 @@ impl Chain {
                 self.add(plan.inputs()[0])
             }
             LogicalPlan::Join(join) if join.join_type == self.kind && join.filter.is_none() && !join.on.is_empty() => {
+                // A filter on what may be padded decides which rows match, and not only which are kept.
+                let is_padded = |side| self.kind == JoinType::Full || (self.kind == JoinType::Left && side == 1);
+                let mut sides = [&join.left, &join.right].into_iter().enumerate();
+                if join.null_equality == NullEquality::NullEqualsNull
+                    || sides.any(|(side, it)| is_padded(side) && filters(it))
+                {
+                    return None;
+                }
                 self.add(&join.left)?;
                 self.add(&join.right)?;
                 for (left, right) in &join.on {
@@ -85,10 +95,22 @@ impl Chain {
     }
 }
 
-/// The stream's column that a key is, whatever type it is compared in.
+fn filters(plan: &LogicalPlan) -> bool {
+    let filters = |node: &LogicalPlan| match node {
+        LogicalPlan::TableScan(scan) => Ok(!scan.filters.is_empty()),
+        other => Ok(matches!(other, LogicalPlan::Filter(_))),
+    };
+    plan.exists(filters).unwrap_or(true)
+}
+
+/// The stream's column that a key is, if the type that it is compared in leaves its values as they are.
 fn stored(key: &Expr, input: &LogicalPlan) -> Option<InputColumn> {
     if let Expr::Cast(cast) = key {
-        return stored(&cast.expr, input);
+        let [from, to] = [&cast.expr, key].map(|it: &Expr| it.get_type(input.schema()).ok());
+        let (from, to) = (from?, to?);
+        let is_wider = to.is_floating() || (from.is_integer() && to.is_numeric());
+        let is_kept = (from.is_string() && to.is_string()) || (from.is_numeric() && is_wider);
+        return stored(&cast.expr, input).filter(|_| is_kept);
     }
     let mut made = derivations(input).0.swap_remove(input.schema().maybe_index_of_column(key.try_as_col()?)?);
     made.sources.pop_first().filter(|_| !made.is_computed)

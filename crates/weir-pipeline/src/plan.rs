@@ -69,11 +69,21 @@ impl Plan {
         };
         let columns: Vec<_> = columns.into_iter().filter(|it| it.name != KEY || key.contains(&it.name)).collect();
         let series = objects.values().map(|it: &&Object| &it.settings.series).find(|series| !series.is_empty());
-        let object = contract::object(spec, &columns, &key, time, series.map_or(&[], Vec::as_slice))?;
+        let mut object = contract::object(spec, &columns, &key, time, series.map_or(&[], Vec::as_slice))?;
+        let outline = Outline::new(spec, known, opened.keys(), &written, &optimised, &columns, key.clone());
+        // What is computed from a classified column may still show it.
+        for property in object.properties.iter_mut().filter(|it| !it.is_sensitive()) {
+            let sources = outline.derivations.get(&property.name).into_iter().flat_map(|it| &it.sources);
+            let mut sources =
+                sources.filter_map(|it| objects.get(&it.stream)?.properties.iter().find(|own| own.name == it.column));
+            if let Some(source) = sources.find(|source| source.is_sensitive()) {
+                property.classification = source.classification.clone().or(Some("restricted".to_owned()));
+            }
+        }
         let unsure = tree.is_ok() && !own_key.iter().all(|part| key.contains(part));
         let notice = || format!("{}: make sure that no two rows of its SQL agree in {}", spec.name, key.join(", "));
         Ok(Self {
-            outline: Outline::new(spec, known, opened.keys(), &written, &optimised, &columns, key.clone()),
+            outline,
             notices: unsure.then(notice).into_iter().collect(),
             reader: Arc::new(Reader { task: state.task_ctx(), state: Box::new(state) }),
             tree: tree.ok(),

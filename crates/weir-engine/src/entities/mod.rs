@@ -21,7 +21,7 @@ use weir_core::Result;
 use weir_ngsi::{Broker, Caller, Need, Reply};
 
 pub(crate) use self::feedback::Feedback;
-pub(crate) use self::tables::SCHEMAS;
+pub(crate) use self::tables::{SCHEMAS, first_of_type, of_type};
 pub(crate) use self::writer::Writer;
 use crate::{Role, Session};
 

@@ -24,10 +24,14 @@ fn types_named(store: &Store, short_name: &str) -> Vec<Name> {
 }
 
 /// Oldest first.
-pub(super) fn of_type(store: &Store, short_name: &str) -> Vec<Arc<Entity>> {
+pub(crate) fn of_type(store: &Store, short_name: &str) -> Vec<Arc<Entity>> {
+    first_of_type(store, short_name, usize::MAX)
+}
+
+pub(crate) fn first_of_type(store: &Store, short_name: &str, count: usize) -> Vec<Arc<Entity>> {
     let types = Some(Logic::Any(types_named(store, short_name).into_iter().map(Logic::One).collect()));
     let selection = Selection { selectors: vec![Selector { types, ..Selector::default() }], ..Selection::default() };
-    store.select(&selection).collect()
+    store.select(&selection).take(count).collect()
 }
 
 impl Session {

@@ -1,15 +1,23 @@
 //! The graph, derived from what is applied and from what outside jobs have said.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
+use weir_context::{Entity, Name, Store};
 use weir_contract::{Link, Object};
 use weir_core::Result;
 use weir_lineage::openlineage::{self, Described};
 use weir_lineage::{ColumnLink, Flow, Graph, Node, NodeKind, Relation};
+use weir_link::Kind;
 use weir_pipeline::{ENTITIES, FLAGS, InputColumn, Outline, Spec};
 
-use crate::{Role, Session};
+use crate::{Role, Session, entities};
+
+/// A contract does not say which types its relationships lead to, so this many entities are looked at.
+const MOST_SAMPLED: usize = 1000;
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Lineage {
@@ -60,10 +68,9 @@ fn add_pipeline(graph: &mut Graph, spec: &Spec, outline: &Outline) {
     if let Some(output) = &spec.output.entities {
         let links = output.attributes.iter().flat_map(|(path, column)| {
             let attribute = path.split('.').next();
-            [
-                ColumnLink::new(Some(column), attribute, !path.contains('.')),
-                ColumnLink::new(Some(&output.id), attribute, false),
-            ]
+            let placing =
+                [&output.id].into_iter().chain(&output.time).map(move |it| ColumnLink::new(Some(it), attribute, false));
+            [ColumnLink::new(Some(column), attribute, !path.contains('.'))].into_iter().chain(placing)
         });
         flows.push(Flow::new(stream, entities_of(&output.type_name), Relation::Attributes).of_columns(links));
     }
@@ -71,7 +78,18 @@ fn add_pipeline(graph: &mut Graph, spec: &Spec, outline: &Outline) {
     flows.into_iter().for_each(|flow| graph.add(flow.through(&pipeline)));
 }
 
-fn add_entity_links(graph: &mut Graph, object: &Object) {
+/// The types that the first step of a path leads to from some entities, each with the rest of the path, and so on.
+fn types_along<'a>(store: &Store, from: Vec<Arc<Entity>>, path: &'a str) -> BTreeSet<(Name, &'a str)> {
+    let Some((step, rest)) = path.split_once('.') else { return BTreeSet::new() };
+    let values =
+        from.iter().filter_map(|entity| entity.attribute_by_short_name(step)).flat_map(|it| it.value.elements());
+    let targets: Vec<_> = values.filter_map(|id| store.get(id.as_str()?)).take(MOST_SAMPLED).collect();
+    let mut found: BTreeSet<_> = targets.iter().map(|entity| (entity.types[0].clone(), rest)).collect();
+    found.extend(types_along(store, targets, rest));
+    found
+}
+
+fn add_entity_links(graph: &mut Graph, object: &Object, store: Option<&Store>) {
     let stream = NodeKind::Stream.named(&object.name);
     if let Some(Link { entity_type, id, .. }) = &object.settings.entity {
         let link = |name: &str| match name == id || Some(name) == object.event_time() {
@@ -87,18 +105,29 @@ fn add_entity_links(graph: &mut Graph, object: &Object) {
         };
         // Whether an entity is there at all decides what becomes of a record.
         let links = object.context_paths().map(link).chain([ColumnLink::new(Some("id"), None, false)]);
-        graph.add(Flow::new(entities_of(&context.link.entity_type), stream, Relation::Context).of_columns(links));
+        let mut by_type = BTreeMap::from([(entities_of(&context.link.entity_type), Vec::from_iter(links))]);
+        if let Some(store) = store {
+            let sample = entities::first_of_type(store, Kind::of(&context.link).short_name(), MOST_SAMPLED);
+            for (column, path) in object.context_paths() {
+                for (name, rest) in types_along(store, sample.clone(), path) {
+                    by_type.entry(entities_of(&name)).or_default().push(link((column, rest)));
+                }
+            }
+        }
+        for (source, links) in by_type {
+            graph.add(Flow::new(source, stream.clone(), Relation::Context).of_columns(links));
+        }
     }
 }
 
 impl Session {
     /// Without outside jobs.
     pub(super) fn own_graph(&self) -> Graph {
-        let mut graph = Graph::default();
+        let (mut graph, broker) = (Graph::default(), self.open_broker());
         for (name, stream) in self.tenant.streams() {
             let (definition, node) = (stream.definition(), NodeKind::Stream.named(name));
             graph.add_node(node.clone(), definition.contract.owner.clone());
-            add_entity_links(&mut graph, &definition.gate.object);
+            add_entity_links(&mut graph, &definition.gate.object, broker.as_ref().map(|it| &*it.store));
             for (_, to) in definition.gate.object.references().filter_map(|to| self.tenant.target(to)) {
                 let flow = Flow::new(NodeKind::Stream.named(to.object), node.clone(), Relation::Reference);
                 let links = to.properties.iter().map(|column| ColumnLink::new(Some(column), None, false));

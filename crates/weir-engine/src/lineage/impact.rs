@@ -1,5 +1,7 @@
 //! What depends on a dataset, a column or a device, and what lies before and after an incident.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -7,9 +9,10 @@ use weir_contract::{Object, Type};
 use weir_core::{Error, ErrorKind, Result, clock, text};
 use weir_lineage::{Affected, Graph, Node, NodeKind, Relation};
 use weir_monitor::Incident;
+use weir_pipeline::ENTITIES;
 use weir_sql::{quote_name, quote_text};
 
-use crate::Session;
+use crate::{Session, entities};
 
 /// How far apart a fault and its effect may be seen, in either order: each is found by a window of its own.
 const MOST_DELAY: i64 = 15 * 60 * clock::MICROS_PER_SECOND;
@@ -69,7 +72,7 @@ impl Session {
         let of_column = name.rmatch_indices('.').find_map(|(at, _)| Some((dataset(&name[..at])?, &name[at + 1..])));
         let (of, column) = match (dataset(name), of_column) {
             (Some(node), _) => (vec![node.clone()], None),
-            (_, Some((node, column))) => (vec![node.clone()], Some(self.column_named(node, column)?)),
+            (_, Some((node, column))) => (vec![node.clone()], Some(self.column_named(&graph, node, column)?)),
             _ => (self.streams_of_device(&graph, name).await?, None),
         };
         if of.is_empty() {
@@ -79,17 +82,48 @@ impl Session {
             )
             .hint(text::suggest(name, starts(&graph).map(|(name, _)| name))));
         }
-        let affected = graph.impact(&Vec::from_iter(of.iter().map(|node| (node, column.as_deref()))));
+        let copied = column.iter().flat_map(|column| self.copied_by(&of[0], column)).collect::<Vec<_>>();
+        let starts = of.iter().map(|node| (node, column.as_deref()));
+        let affected = graph.impact(&Vec::from_iter(starts.chain(copied.iter().map(|it| (&of[0], Some(it.as_str()))))));
         Ok(Impact { of, column, affected })
     }
 
-    /// Only a stream's columns are all known.
-    fn column_named(&self, node: &Node, column: &str) -> Result<String> {
-        if node.kind != NodeKind::Stream {
-            return Ok(column.to_owned());
-        }
-        let definition = self.tenant.stream(&node.name)?.definition();
-        let names = || definition.gate.object.properties.iter().map(|it| it.name.as_str());
+    /// The stream's context, if this is the column that says whose that is.
+    fn copied_by(&self, node: &Node, column: &str) -> Vec<String> {
+        let Ok(definition) = self.tenant.stream(&node.name).map(|stream| stream.definition()) else {
+            return Vec::new();
+        };
+        let object = &definition.gate.object;
+        let paths = object.context_paths().filter(|_| object.settings.context.iter().any(|it| it.link.id == column));
+        paths.map(|(place, _)| object.properties[place].name.clone()).collect()
+    }
+
+    /// The columns of an outside dataset are not all known.
+    fn column_named(&self, graph: &Graph, node: &Node, column: &str) -> Result<String> {
+        let known: BTreeSet<String> = match node.kind {
+            NodeKind::Stream => self
+                .tenant
+                .stream(&node.name)?
+                .definition()
+                .gate
+                .object
+                .properties
+                .iter()
+                .map(|it| it.name.clone())
+                .collect(),
+            NodeKind::Entities => {
+                let all = self.open_broker().map(|it| entities::of_type(&it.store, &node.name[ENTITIES.len()..]));
+                let held: BTreeSet<_> =
+                    all.iter().flatten().flat_map(|it| &it.attributes).map(|it| it.name.local()).collect();
+                let linked = graph.flows().iter().flat_map(|flow| flow.columns.iter().map(move |link| (flow, link)));
+                let linked = linked
+                    .flat_map(|(flow, it)| [(&flow.source, &it.source_column), (&flow.target, &it.target_column)]);
+                let linked = linked.filter(|(end, _)| *end == node).filter_map(|(_, name)| name.as_deref());
+                held.into_iter().chain(linked).chain(["id"]).map(str::to_owned).collect()
+            }
+            _ => return Ok(column.to_owned()),
+        };
+        let names = || known.iter().map(String::as_str);
         only(column, names().map(|name| (name, name.to_owned()))).ok_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("`{}` has no column `{}`", node.name, text::clipped(column)))
                 .hint(text::suggest(column, names()))

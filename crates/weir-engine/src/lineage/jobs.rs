@@ -75,7 +75,10 @@ impl Session {
                 "`{}` is in Weir's namespace, and there is no such stream",
                 text::clipped(name)
             ))
-            .hint(text::suggest(name, known()))),
+            .hint(match self.require(Role::Viewer) {
+                Ok(()) => text::suggest(name, known()),
+                Err(_) => "`weir streams` lists them, with a viewer's token".to_owned(),
+            })),
             None => Ok(()),
         }
     }

@@ -15,7 +15,7 @@ use weir_pipeline::{Known, Spec};
 use weir_sql::{quote_name, quote_text};
 
 use super::graph::node_of;
-use crate::{Role, Session};
+use crate::{PipelineInfo, PipelineState, Role, Session};
 
 const MOST_SHOWN: usize = 10_000;
 const READING: &str = "reading traced records";
@@ -189,6 +189,14 @@ impl Walk<'_> {
             if behind.is_empty() {
                 let why = "their input has changed since, or retention has removed it";
                 self.trace.warnings.push(format!("`{}` no longer gives these records: {why}", spec.name));
+            }
+            if let Ok(PipelineInfo { lag: lag @ 1.., state, .. }) = self.session.pipeline(&spec.name)
+                && (!spec.is_continuous() || state != PipelineState::Running)
+            {
+                let changes = text::counted(lag, "change");
+                let warning =
+                    format!("`{}` last ran before {changes} to its input, which this trace includes", spec.name);
+                self.trace.warnings.push(warning);
             }
             behind.into_iter().for_each(|(input, positions)| wanted.entry(input).or_default().push(positions));
         }

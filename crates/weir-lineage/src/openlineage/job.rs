@@ -68,7 +68,18 @@ fn full_name(namespace: &str, name: &str, tenant: &str) -> Result<String> {
     if [namespace, name].iter().any(|part| part.is_empty() || part.len() > MOST_NAME_BYTES) {
         return Err(Error::invalid(format!("a namespace and a name each have 1 to {MOST_NAME_BYTES} bytes")));
     }
-    Ok(format!("{}/{name}", if namespace == namespace_of(tenant) { NAMESPACE } else { namespace }))
+    match namespace.split_once("://") {
+        Some(_) if namespace == namespace_of(tenant) => Ok(format!("{NAMESPACE}/{name}")),
+        Some((NAMESPACE, _)) => {
+            Err(Error::invalid(format!("`{}` is not this tenant's namespace", text::clipped(namespace)))
+                .hint(format!("write `{}`", namespace_of(tenant))))
+        }
+        // A user's name alone can be part of a place, as Azure's container is.
+        Some((scheme, rest)) if let Some((_, host)) = rest.rsplit_once('@').filter(|(user, _)| user.contains(':')) => {
+            Ok(format!("{scheme}://{host}/{name}"))
+        }
+        _ => Ok(format!("{namespace}/{name}")),
+    }
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

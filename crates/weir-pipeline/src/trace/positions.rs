@@ -8,7 +8,7 @@ use datafusion::common::{NullEquality, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::{greatest, least};
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
-use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
     Expr, ExprSchemable, Join, JoinConstraint, JoinType, LogicalPlan, LogicalPlanBuilder, Projection, Window,
     WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, ident,
@@ -67,8 +67,10 @@ pub(super) fn with_positions(plan: &LogicalPlan, mut scan: usize) -> Result<Opti
             return projected(marked, named.into_iter()).map(Some);
         }
         LogicalPlan::Join(join) => match (join.join_type, side) {
-            (JoinType::LeftAnti | JoinType::LeftMark, 1) | (JoinType::RightAnti | JoinType::RightMark, 0) => {
-                return Ok(None);
+            (JoinType::LeftAnti, 1) | (JoinType::RightAnti, 0) => return Ok(None),
+            (JoinType::LeftMark, 1) | (JoinType::RightMark, 0) => {
+                let matching = LogicalPlan::Join(Join { join_type: JoinType::Inner, ..join.clone() });
+                with_input(with_input(matching, 1 - side, plan.clone())?, side, marked)?
             }
             (JoinType::LeftSemi, 1) | (JoinType::RightSemi, 0) => {
                 with_input(LogicalPlan::Join(Join { join_type: JoinType::Inner, ..join.clone() }), side, marked)?
@@ -100,12 +102,12 @@ fn with_input(plan: LogicalPlan, side: usize, input: LogicalPlan) -> Result<Logi
 }
 
 /// Each row of `whole` with each of `marked` that agrees with it `on` some values. `range` has a value of `marked`,
-/// and the least and the most that it may be.
+/// the least and the most that it may be, and when it may be null.
 fn rejoined(
     whole: LogicalPlan,
     marked: LogicalPlan,
     on: Vec<(Expr, Expr)>,
-    range: Option<[Expr; 3]>,
+    range: Option<[Expr; 4]>,
 ) -> Result<LogicalPlan> {
     let name = |part: usize| format!("_from_key_{part}");
     let keys = on.iter().enumerate().map(|(part, (_, theirs))| theirs.clone().unalias().alias(name(part)));
@@ -114,7 +116,9 @@ fn rejoined(
         Arc::new(whole),
         Arc::new(right),
         on.into_iter().enumerate().map(|(part, (own, _))| (own, ident(name(part)))).collect(),
-        range.map(|[_, first, last]| ident(ORDER).between(first, last)),
+        range.map(|[_, first, last, has_nulls]| {
+            ident(ORDER).between(first, last).or(ident(ORDER).is_null().and(has_nulls))
+        }),
         JoinType::Inner,
         JoinConstraint::On,
         NullEquality::NullEqualsNull,
@@ -135,8 +139,11 @@ fn frame_of(WindowFunction { fun, params }: &WindowFunction) -> Option<WindowFra
         (_, "lag") => stated.saturating_neg(),
         _ => return None,
     };
+    // One that skips nulls may go any distance.
+    let skips = params.null_treatment == Some(NullTreatment::IgnoreNulls);
+    let reach = |count: i64| if skips && count != 0 { ScalarValue::UInt64(None) } else { rows(count) };
     let (start, end) =
-        (WindowFrameBound::Preceding(rows(ahead.min(0))), WindowFrameBound::Following(rows(ahead.max(0))));
+        (WindowFrameBound::Preceding(reach(ahead.min(0))), WindowFrameBound::Following(reach(ahead.max(0))));
     Some(WindowFrame::new_bounds(WindowFrameUnits::Rows, start, end))
 }
 
@@ -158,11 +165,16 @@ fn with_frames(window: &Window, marked: LogicalPlan) -> Result<LogicalPlan> {
         return rejoined(whole, marked, on, None);
     };
     let (mut ends, mut firsts, mut lasts) = (Vec::new(), vec![order.clone()], vec![order.clone()]);
+    let mut nulls = vec![order.clone().is_null()];
     // The optimiser would take a call that comes twice out of the window, where it cannot run.
     for window_frame in calls.iter().filter_map(frame_of).collect::<IndexSet<_>>() {
-        for (function, found) in [(min_udaf(), &mut firsts), (max_udaf(), &mut lasts)] {
-            let (mut end, name) =
-                (WindowFunction::new(function, vec![order.clone()]), format!("_from_end_{}", ends.len()));
+        let figures = [
+            (min_udaf(), order.clone(), &mut firsts),
+            (max_udaf(), order.clone(), &mut lasts),
+            (max_udaf(), order.clone().is_null(), &mut nulls),
+        ];
+        for (function, of, found) in figures {
+            let (mut end, name) = (WindowFunction::new(function, vec![of]), format!("_from_end_{}", ends.len()));
             (end.params.partition_by, end.params.order_by) = (partition_by.clone(), order_by.clone());
             end.params.window_frame = window_frame.clone();
             found.push(ident(&name));
@@ -174,5 +186,5 @@ fn with_frames(window: &Window, marked: LogicalPlan) -> Result<LogicalPlan> {
         return rejoined(whole, marked, on, None);
     }
     let whole = LogicalPlanBuilder::from(whole).window(ends)?.build()?;
-    rejoined(whole, marked, on, Some([order, least(firsts), greatest(lasts)]))
+    rejoined(whole, marked, on, Some([order, least(firsts), greatest(lasts), greatest(nulls)]))
 }

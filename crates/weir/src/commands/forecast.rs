@@ -5,11 +5,11 @@ use arrow::ipc::reader::StreamReader;
 use clap::Args;
 use reqwest::Method;
 use serde_json::{Value, json};
-use weir_contract::{Dimension, Object, Property};
+use weir_contract::{Dimension, Object, Property, Type};
 use weir_core::{Context, Error, Result, text};
 use weir_engine::StreamDetail;
-use weir_format::Chunk;
 use weir_format::output::OutputFormat;
+use weir_format::{Chunk, answers_to};
 use weir_lineage::forecast::{self, Input, Join};
 use weir_quality::Gate;
 use weir_quality::check::Scores;
@@ -25,6 +25,11 @@ use crate::project;
 use crate::terminal::{self, Output};
 
 type Chunks = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
+
+enum Origin {
+    Files(Vec<DataFile>),
+    Stream(Chunks),
+}
 
 /// Give the rows and scores of a join, without making it
 #[derive(Args)]
@@ -62,10 +67,30 @@ impl Forecast {
         }
         let contracts = self.contract.iter().map(|path| project::compile(path)).collect::<Result<Vec<_>>>()?;
         let gates: Vec<_> = contracts.iter().flat_map(|compiled| compiled.gates.clone()).collect();
-        let mut inputs = Vec::new();
+        let mut opened = Vec::new();
         for (place, argument) in self.inputs.iter().enumerate() {
-            let on = self.on.iter().map(|part| self.column(part, place)).collect::<Result<_>>()?;
-            let (gate, chunks) = self.open(argument, &gates)?;
+            let on: Vec<_> = self.on.iter().map(|part| self.column(part, place)).collect::<Result<_>>()?;
+            opened.push((argument, on, self.open(argument, &gates)?));
+        }
+        let is_text = |part: usize| {
+            let is_text = |it: &Property, name: &str| answers_to(it, name) && it.data_type == Type::String;
+            opened.iter().any(|(_, on, (gate, _))| gate.object.properties.iter().any(|it| is_text(it, &on[part])))
+        };
+        let (are_texts, mut inputs) = (Vec::from_iter((0..self.on.len()).map(is_text)), Vec::new());
+        for (argument, on, (mut gate, origin)) in opened {
+            let chunks = match origin {
+                Origin::Stream(chunks) => chunks,
+                Origin::Files(files) if gates.iter().any(|own| Arc::ptr_eq(own, &gate)) => chunks_of(files, &gate),
+                Origin::Files(files) => {
+                    // A guess must not make `1.10` into `1.1`, where the other side has the key as text.
+                    let (mut object, texts) = (gate.object.clone(), || on.iter().zip(&are_texts).filter(|it| *it.1));
+                    for key in object.properties.iter_mut().filter(|it| texts().any(|(name, _)| answers_to(it, name))) {
+                        (key.data_type, key.notation) = (Type::String, Default::default());
+                    }
+                    gate = gate_of(&object)?;
+                    chunks_of(files, &gate)
+                }
+            };
             // An address may hold a password.
             let name = if argument.contains("://") { gate.object.name.clone() } else { argument.clone() };
             inputs.push(Input { name, gate, on, chunks });
@@ -93,7 +118,7 @@ impl Forecast {
         }
     }
 
-    fn open(&self, argument: &str, gates: &[Arc<Gate>]) -> Result<(Arc<Gate>, Chunks)> {
+    fn open(&self, argument: &str, gates: &[Arc<Gate>]) -> Result<(Arc<Gate>, Origin)> {
         let objects: Vec<_> = gates.iter().map(|gate| &gate.object).collect();
         let (named, data) = matching::split_argument(argument, &objects)?;
         if named.is_none() && data != "-" && !Path::new(data).exists() && !data.contains(['.', '/', '*', '?', '[']) {
@@ -104,13 +129,7 @@ impl Forecast {
             Some(place) => gates[place].clone(),
             None => self.plain_gate(&files)?,
         };
-        let opening = gate.clone();
-        let chunks = files.into_iter().flat_map(move |file| match file.open(&opening.decoder) {
-            // The file may be a copy, which lasts as long as its name.
-            Ok(source) => Box::new(source.inspect(move |_| _ = &file)) as Chunks,
-            Err(error) => Box::new(std::iter::once(Err(error))),
-        });
-        Ok((gate, Box::new(chunks)))
+        Ok((gate, Origin::Files(files)))
     }
 
     /// Only the types are taken from a draft: its other rules were made to fit the data, so they would measure nothing.
@@ -120,12 +139,10 @@ impl Forecast {
         let plain = |it: Property| Property { required: true, unique: false, limits: Default::default(), ..it };
         let mut object = Object { name, properties: properties.into_iter().map(plain).collect(), ..Object::default() };
         object.settings.read = settings.read;
-        let mut faults = Vec::new();
-        let gate = Gate::new(&object, &mut faults).map(Arc::new);
-        gate.ok_or_else(|| Error::invalid(faults.pop().map(|fault| fault.message).unwrap_or_default()))
+        gate_of(&object)
     }
 
-    fn stream(&self, name: &str) -> Result<(Arc<Gate>, Chunks)> {
+    fn stream(&self, name: &str) -> Result<(Arc<Gate>, Origin)> {
         let client = self.connection.open()?;
         let detail: StreamDetail = client.get(&["streams", name])?;
         let gate = detail.gate()?;
@@ -140,8 +157,23 @@ impl Forecast {
             Ok(batches) => Box::new(batches.map(|it| it.map(Chunk::from).context(super::sql::CUT_SHORT))) as Chunks,
             Err(error) => Box::new(std::iter::once(Err(error))),
         });
-        Ok((gate, Box::new(chunks)))
+        Ok((gate, Origin::Stream(Box::new(chunks))))
     }
+}
+
+fn gate_of(object: &Object) -> Result<Arc<Gate>> {
+    let mut faults = Vec::new();
+    let gate = Gate::new(object, &mut faults).map(Arc::new);
+    gate.ok_or_else(|| Error::invalid(faults.pop().map(|fault| fault.message).unwrap_or_default()))
+}
+
+fn chunks_of(files: Vec<DataFile>, gate: &Arc<Gate>) -> Chunks {
+    let gate = gate.clone();
+    Box::new(files.into_iter().flat_map(move |file| match file.open(&gate.decoder) {
+        // The file may be a copy, which lasts as long as its name.
+        Ok(source) => Box::new(source.inspect(move |_| _ = &file)) as Chunks,
+        Err(error) => Box::new(std::iter::once(Err(error))),
+    }))
 }
 
 fn row(name: &str, rows: String, scores: &Scores) -> Value {

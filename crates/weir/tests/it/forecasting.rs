@@ -28,6 +28,10 @@ fn files_need_no_contract_and_a_contract_adds_its_rules() {
     let shown = forecast(&["device=id", "--join", "full", "--estimates"]).expect(0);
     shown.says("estimated").says("warning: log.csv: 1 row with a null key");
 
+    project.write("versions.csv", "id\n1.1\n1.10\n1.2\n");
+    project.write("notes.csv", "id\n1.10\n1.x\n");
+    assert_eq!(project.run(&["forecast", "versions.csv", "notes.csv", "--on=id", "--format=json"]).json()["rows"], 1);
+
     forecast(&["devise=id"]).expect(2).says("did you mean `device`");
     forecast(&["device=id=id"]).expect(2).says("one for each input");
     forecast(&["device=id", "--estimates"]).expect(2).says("--join full");
@@ -82,6 +86,17 @@ fn a_plan_forecasts_a_new_join_and_apply_holds_it_to_its_minimum_scores() {
         (left, "accuracy: 0.5", "no rule of the inputs measures it"),
         (left, "validity: 90", "from 0 to 1"),
         ("join devices d on r.device = upper(d.id)", "validity: 0.5", "a join of whole streams on one key"),
+        ("join devices d on cast(r.value as int) = d.power", "validity: 0.5", "a join of whole streams on one key"),
+        (
+            "join devices d on r.value is not distinct from d.power",
+            "validity: 0.5",
+            "a join of whole streams on one key",
+        ),
+        (
+            "left join devices d on r.device = d.id and d.power > 5",
+            "validity: 0.5",
+            "a join of whole streams on one key",
+        ),
     ] {
         declare("joined", from, minimum);
         project.run(&["plan", "."]).expect(1).says(refusal);

@@ -75,3 +75,13 @@ fn a_product_has_its_providers_its_quality_and_what_it_lacks() {
     assert_eq!(each(&dataset["prov:wasDerivedFrom"], "@id"), json!([show("devices")["id"], show("readings")["id"]]));
     assert_eq!(dataset["dcat:distribution"][0]["dcat:accessURL"]["@id"], "https://weir.example/api/v1/sql");
 }
+
+#[test]
+fn a_sample_leaves_out_what_is_computed_from_a_classified_column() {
+    let devices = devices().replace("{name: room,", "{name: room, classification: restricted,");
+    let project = Project::with_pipelines(&[devices, pipeline("tidy", "select id, trim(room) as r from devices", "")]);
+    project.add_devices();
+    project.settle();
+    assert_eq!(project.count("tidy where r = 'hall'"), 1);
+    project.run(&["catalog", "--show", "tidy", "--format", "json"]).expect(0).says("\"b\"").hides("hall");
+}

@@ -67,6 +67,21 @@ const CASES: &[(&str, &str, &str)] = &[
         "at = '2026-01-01T00:00:10Z'",
         "value = 1",
     ),
+    (
+        "select device, at, lag(nullif(value, 8)) ignore nulls over (partition by device order by at) as before from readings where value > 5",
+        "at = '2026-01-01T00:01:40Z'",
+        "value in (6, 8, 10)",
+    ),
+    (
+        "select device, at, sum(value) over (partition by device order by nullif(value, 2)) as total from readings where value < 6",
+        "at = '2026-01-01T00:00:20Z'",
+        "value in (0, 2, 4)",
+    ),
+    (
+        "select id, room from devices where scale > 9 or id in (select device from readings where value > 15)",
+        "id = 'a'",
+        "value in (16, 18)",
+    ),
 ];
 
 fn step<'a>(trace: &'a Value, stream: &str) -> &'a Value {
@@ -182,4 +197,26 @@ fn the_demo_s_maintenance_alert_goes_back_to_one_machine_s_readings_of_one_minut
     ));
     assert!(expected > 0 && step(&trace, "readings")["rows"] == expected, "{expected} {trace}");
     assert_eq!(step(&trace, "part_outputs")["rows"], verdict["parts"]);
+
+    let impact = |name| project.run(&["impact", "--data", ".weir-demo", name]);
+    for (name, affected) in [
+        ("readings.device_id", "maintenance_mail"),
+        ("entities.Building", "readings"),
+        ("entities.ManufacturingMachine.cycleseconds", "maintenance_mail"),
+    ] {
+        impact(name).expect(0).says(affected);
+    }
+    impact("entities.Device.nominall").says("did you mean `nominal`");
+}
+
+#[test]
+fn a_trace_through_a_schedule_says_when_the_input_has_moved_on() {
+    let project = Project::serving(&[&readings("1.0.0", 100)]);
+    project.push("readings", &[reading("a", 0, 2)]);
+    project.write("p.yaml", pipeline("total", "select sum(value) as n from readings", "schedule: {cron: '0 6 * * *'}"));
+    project.run(&["apply", "."]).expect(0);
+    project.settle();
+    project.push("readings", &[reading("a", 1, 50)]);
+    let warnings = project.shown(&["trace", "total", "--where", "true"])["warnings"].to_string();
+    assert!(warnings.contains("`total` last ran before 1 change to its input"), "{warnings}");
 }
