@@ -70,10 +70,6 @@ fn full_name(namespace: &str, name: &str, tenant: &str) -> Result<String> {
     }
     match namespace.split_once("://") {
         Some(_) if namespace == namespace_of(tenant) => Ok(format!("{NAMESPACE}/{name}")),
-        Some((NAMESPACE, _)) => {
-            Err(Error::invalid(format!("`{}` is not this tenant's namespace", text::clipped(namespace)))
-                .hint(format!("write `{}`", namespace_of(tenant))))
-        }
         // A user's name alone can be part of a place, as Azure's container is.
         Some((scheme, rest)) if let Some((_, host)) = rest.rsplit_once('@').filter(|(user, _)| user.contains(':')) => {
             Ok(format!("{scheme}://{host}/{name}"))

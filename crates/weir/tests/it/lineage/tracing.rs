@@ -213,7 +213,10 @@ fn the_demo_s_maintenance_alert_goes_back_to_one_machine_s_readings_of_one_minut
 fn a_trace_through_a_schedule_says_when_the_input_has_moved_on() {
     let project = Project::serving(&[&readings("1.0.0", 100)]);
     project.push("readings", &[reading("a", 0, 2)]);
-    project.write("p.yaml", pipeline("total", "select sum(value) as n from readings", "schedule: {cron: '0 6 * * *'}"));
+    project.write(
+        "p.yaml",
+        pipeline("total", "select device, sum(value) as n from readings group by 1", "schedule: {cron: '0 6 * * *'}"),
+    );
     project.run(&["apply", "."]).expect(0);
     project.settle();
     project.push("readings", &[reading("a", 1, 50)]);
