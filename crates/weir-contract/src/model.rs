@@ -73,6 +73,8 @@ pub struct Property {
     pub unit: Option<String>,
     /// The attribute that it is copied from, after the relationships that lead there from the object's `context`.
     pub context: Option<String>,
+    /// In a bound stream, it holds the ids of other entities.
+    pub is_relationship: bool,
     /// In place of the object's `learn`.
     pub learn: Option<Vec<crate::Sensor>>,
     /// An earlier name, whose stored values this property takes over.

@@ -69,10 +69,12 @@ impl Binding {
         let property = &self.object().properties[column];
         let reference = self.reference.as_ref().filter(|(own, _)| *own == column).zip(text_of(value));
         let target = reference.map(|((_, prefix), id)| Datum::from(&*format!("{prefix}{id}")));
-        let (is_link, value) = (target.is_some(), target.unwrap_or_else(|| value.into()));
+        let has_ids = value.is_string() || value.as_array().is_some_and(|all| all.iter().all(Value::is_string));
+        let is_link = target.is_some() || (property.is_relationship && has_ids);
+        let value = target.unwrap_or_else(|| value.into());
         let mut attribute = Attribute::succeeding(old, &property.name, value, time);
         attribute.unit_code = self.unit_code(column).map(Into::into).or(attribute.unit_code);
-        if is_link && old.is_none() {
+        if is_link && old.is_none_or(|old| old.kind == weir_context::Kind::Relationship) {
             attribute.kind = weir_context::Kind::Relationship;
         }
         attribute

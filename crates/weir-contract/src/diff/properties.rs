@@ -61,6 +61,7 @@ impl Walk<'_> {
         log.setting("the unit", old.unit.as_ref(), new.unit.as_ref(), rescales);
         let breaks = if old.context.is_some() { Breaks::Consumers } else { Breaks::Nobody };
         log.setting("`context`", old.context.as_ref(), new.context.as_ref(), breaks);
+        log.setting("`relationship`", Some(old.is_relationship), Some(new.is_relationship), Breaks::Nobody);
         let names = |tests: &Vec<crate::Sensor>| format!("{:?}", tests.iter().map(|it| it.name()).collect::<Vec<_>>());
         log.setting("`learn`", old.learn.as_ref().map(names), new.learn.as_ref().map(names), Breaks::Nobody);
         limits(&old.limits, &new.limits, &new.data_type, log);

@@ -23,8 +23,14 @@ impl Reader {
 
     pub(super) fn property_settings(&mut self, node: &Node, property: &mut Property) {
         let Some(node) = self.weir_property(node) else { return };
-        self.keys(node, "`weir` on a property", "unit context learn missing from epoch formerly", Unknown::Refused);
+        self.keys(
+            node,
+            "`weir` on a property",
+            "unit context relationship learn missing from epoch formerly",
+            Unknown::Refused,
+        );
         property.context = self.context_path(node);
+        property.is_relationship = self.flag(node, "relationship").unwrap_or(false);
         property.learn = self.learn(node);
         property.unit = self.text(node, "unit");
         property.formerly = self.text(node, "formerly");

@@ -92,6 +92,7 @@ pub(super) fn of_property(property: &Property) -> Map {
     Map::default()
         .maybe("unit", property.unit.as_ref())
         .maybe("context", property.context.as_ref())
+        .flag("relationship", property.is_relationship)
         .then(learn(&property.learn))
         .unless_empty("missing", Yaml::list(&property.notation.missing))
         .unless_empty("from", Yaml::list(&property.notation.from))

@@ -73,7 +73,10 @@ pub(super) fn bind(object: &mut Object) -> Option<()> {
     (object.key, object.settings.mode) = (vec![id], Mode::Upsert);
     object.settings.entity =
         Some(Link { entity_type: object.name.clone(), id: "id".to_owned(), prefix: String::new() });
-    object.properties.iter_mut().for_each(read_description);
+    for property in &mut object.properties {
+        property.is_relationship = property.description.as_ref().is_some_and(|it| it.starts_with("Relationship."));
+        read_description(property);
+    }
     Some(())
 }
 

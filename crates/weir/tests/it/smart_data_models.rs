@@ -54,7 +54,7 @@ fn a_model_becomes_a_contract_that_is_bound_to_its_type() {
 
     project.write("c.yaml", &imported.out);
     let records = [
-        json!({"id": "urn:pump:1", "type": "Pump", "power": 2, "fluid": "brine", "location": {"type": "Point", "coordinates": [1, 2]}}),
+        json!({"id": "urn:pump:1", "type": "Pump", "power": 2, "fluid": "brine", "refWell": "urn:w:1", "location": {"type": "Point", "coordinates": [1, 2]}}),
         json!({"id": "urn:pump:2", "power": 2, "fluid": "milk"}),
         json!({"id": "urn:pump:3", "type": "Valve", "power": 2}),
         json!({"id": "urn:pump:4", "power": 2, "dateCreated": "yesterday"}),
@@ -69,6 +69,8 @@ fn a_model_becomes_a_contract_that_is_bound_to_its_type() {
     };
     assert_eq!([create("urn:pump:5", 7), create("urn:pump:6", -7)], [201, 400]);
     project.push("Pump", &records[..1]);
+    let well = answer(project.request("GET", "/ngsi-ld/v1/entities/urn:pump:1")).1["refWell"].take();
+    assert_eq!(well, json!({"type": "Relationship", "object": "urn:w:1"}));
     let both = json!([["urn:pump:1", true], ["urn:pump:5", true]]);
     assert_eq!(
         project.sql("select id, p.power = e.power from Pump p join entities.Pump e using (id) order by 1"),
