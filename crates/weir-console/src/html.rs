@@ -7,7 +7,7 @@ use weir_quality::check::{Report, RuleReport, Verdict};
 
 use crate::wording;
 
-const STYLE: &str = include_str!("report.css");
+const STYLE: &str = concat!(include_str!("palette.css"), include_str!("report.css"));
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 const SHOWN_SAMPLES: usize = 4;
 const SHOWN_INPUTS: usize = 10;

@@ -1,10 +1,12 @@
-//! Reports for people, and for their CI systems.
+//! What people see: the web console, and the reports of a check.
 
 mod html;
 mod junit;
+mod live;
 mod terminal;
 mod wording;
 
 pub use html::html_report;
 pub use junit::junit_report;
+pub use live::Console;
 pub use terminal::terminal_report;

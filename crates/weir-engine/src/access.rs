@@ -117,6 +117,11 @@ impl Session {
         &self.tenant.name
     }
 
+    /// The name and the role of its token.
+    pub fn holder(&self) -> (&str, Role) {
+        (&self.name, self.role)
+    }
+
     pub fn require(&self, role: Role) -> Result<()> {
         if self.role.includes(role) {
             return Ok(());

@@ -203,6 +203,7 @@ impl Session {
     }
 
     async fn propose(&self, resources: &[Resource], mut declared: Declared) -> Result<Proposal> {
+        let (resources, amendment_notices) = self.keeping_amendments(resources).await?;
         let others: Vec<_> = resources.iter().filter_map(|it| Some((Kind::of_text(&it.text)?, it))).collect();
         let changes = declared.update(&others, self.role == Role::Admin)?;
         let connector_notices = self.check_connectors(&declared, &changes)?;
@@ -231,7 +232,9 @@ impl Session {
         let (steps, mut applied) = self.steps(&contracts)?;
         let is_listed = |kind, name: &String| changes.iter().any(|it| it.kind == kind && it.name == *name);
         let listed = planning.pipelines.iter().filter(|it| is_listed(Kind::Pipeline, &it.resource));
-        applied.notices.extend(listed.flat_map(|it| it.notices.clone()).chain(connector_notices));
+        applied
+            .notices
+            .extend(listed.flat_map(|it| it.notices.clone()).chain(connector_notices).chain(amendment_notices));
         applied
             .unlisted
             .retain(|stream| !planning.pipelines.iter().any(|it| it.spec.writes() && it.spec.stream() == stream));

@@ -102,6 +102,27 @@ impl Session {
         Ok(self.tenant.streams().iter().map(|(_, stream)| StreamInfo::of(&stream.snapshot())).collect())
     }
 
+    /// The stream's contract, as it is compiled.
+    pub fn definition(&self, stream: &str) -> Result<Arc<weir_stream::Definition>> {
+        Ok(self.tenant.stream(stream)?.definition())
+    }
+
+    /// The files that would declare the tenant as it is now. Derived contracts are left out.
+    pub fn files(&self) -> Result<Vec<Resource>> {
+        self.require(Role::Editor)?;
+        let definitions = self.tenant.streams().into_iter().map(|(_, stream)| stream.definition());
+        let written = definitions.filter(|it| !it.contract.id.starts_with(weir_pipeline::DERIVED));
+        let mut files: Vec<_> = written.map(|it| Resource::of(&it.contract)).collect();
+        files.extend(self.tenant.declared.read().0.values().map(|record| Resource {
+            name: record.file.clone(),
+            text: record.text.clone(),
+            variables: Default::default(),
+        }));
+        files.sort_by(|a, b| (&a.name, &a.text).cmp(&(&b.name, &b.text)));
+        files.dedup();
+        Ok(files)
+    }
+
     pub fn stream(&self, name: &str) -> Result<StreamDetail> {
         let (stream, may_read) = (self.tenant.stream(name)?, self.require(Role::Viewer).is_ok());
         let (definition, mut dependents) = (stream.definition(), Vec::new());

@@ -1,6 +1,7 @@
 //! The use cases. Each is a method of a [`Session`], which belongs to one tenant and has one role.
 
 mod access;
+mod amend;
 mod apply;
 mod backup;
 mod declared;

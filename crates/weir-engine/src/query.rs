@@ -46,8 +46,8 @@ impl Session {
         })
     }
 
-    /// For Weir's own queries.
-    pub(crate) async fn rows<T: serde::de::DeserializeOwned + Send + 'static>(&self, sql: String) -> Result<Vec<T>> {
+    /// For Weir's own queries, whose answers are small.
+    pub async fn rows<T: serde::de::DeserializeOwned + Send + 'static>(&self, sql: String) -> Result<Vec<T>> {
         self.require(Role::Viewer)?;
         let session = self.clone();
         let work = async move {

@@ -6,6 +6,7 @@ use weir_contract::yaml;
 use weir_core::{Error, Result};
 use weir_pipeline::template::{Library, Template, Usage};
 use weir_pipeline::{Known, Spec};
+use weir_sql::quote_name;
 
 use crate::declared::{Declared, Kind, faulty};
 use crate::{Role, Session};
@@ -64,6 +65,20 @@ impl Session {
         self.require(Role::Viewer)?;
         let declared = self.tenant.declared.read().clone();
         Ok(declared.template_info(declared.library()?.get(name)?))
+    }
+
+    /// One query that gives what a pipeline's file would write, unless that takes more than SQL.
+    pub fn pipeline_query(&self, name: &str, text: &str) -> Result<Option<String>> {
+        self.require(Role::Viewer)?;
+        let declared = self.tenant.declared.read().clone();
+        let specs = declared.specs_in(text, &declared.library()?)?;
+        let stage = |spec: &Spec| Some(format!("{} as (\n{}\n)", quote_name(spec.stream()), spec.sql.as_ref()?));
+        let ordered = weir_pipeline::in_order(&Vec::from_iter(&specs), &self.known())?;
+        let stages: Option<Vec<_>> = ordered.into_iter().map(stage).collect();
+        let last = specs.iter().find(|spec| spec.name == name);
+        Ok(stages
+            .zip(last)
+            .map(|(stages, last)| format!("with {} select * from {}", stages.join(", "), quote_name(last.stream()))))
     }
 
     pub async fn delete_template(&self, name: &str) -> Result<()> {

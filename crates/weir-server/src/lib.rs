@@ -27,7 +27,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use weir_engine::{Engine, Role};
 
-pub use problem::ProblemDetails;
+pub use problem::{ProblemDetails, status_of};
 
 /// How long requests in flight may take once the server has been told to stop.
 const GRACE: Duration = Duration::from_secs(10);
@@ -41,10 +41,12 @@ struct Server {
     metrics: metrics::HttpMetrics,
 }
 
-/// Serves until `stopping` is cancelled. A client that sends or reads nothing for `client_timeout` is dropped.
+/// Serves the API and `pages` until `stopping` is cancelled. A client that sends or reads nothing for `client_timeout`
+/// is dropped.
 pub async fn serve(
     listener: TcpListener,
     engine: Arc<Engine>,
+    pages: axum::Router,
     anonymous: Option<Role>,
     client_timeout: Duration,
     stopping: CancellationToken,
@@ -56,7 +58,7 @@ pub async fn serve(
         bodies: body::Budget::new(client_timeout),
         metrics: Default::default(),
     };
-    let serving = connections::serve(listener, routes::router(Arc::new(server)), client_timeout, &stopping);
+    let serving = connections::serve(listener, routes::router(Arc::new(server), pages), client_timeout, &stopping);
     let overdue = async {
         stopping.cancelled().await;
         tokio::time::sleep(GRACE).await;

@@ -56,9 +56,13 @@ impl Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let status = STATUSES.iter().find(|(kind, _)| *kind == error.kind);
-        Self(status.map_or(StatusCode::INTERNAL_SERVER_ERROR, |(_, status)| *status), error)
+        Self(status_of(&error), error)
     }
+}
+
+pub fn status_of(error: &Error) -> StatusCode {
+    let status = STATUSES.iter().find(|(kind, _)| *kind == error.kind);
+    status.map_or(StatusCode::INTERNAL_SERVER_ERROR, |(_, status)| *status)
 }
 
 impl IntoResponse for Problem {

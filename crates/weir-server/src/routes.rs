@@ -25,7 +25,7 @@ use crate::{
 )]
 struct Api;
 
-pub(crate) fn router(server: Arc<Server>) -> Router {
+pub(crate) fn router(server: Arc<Server>, pages: Router) -> Router {
     let mut document = Api::openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
@@ -76,6 +76,7 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
         .split_for_parts();
     router
         .merge(crate::ngsi::router())
+        .merge(pages.with_state(()))
         .fallback(not_found)
         .method_not_allowed_fallback(wrong_method)
         .layer(Extension(Arc::new(document)))

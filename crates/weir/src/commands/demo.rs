@@ -44,14 +44,13 @@ impl Demo {
         let inbox = Inbox::open(&project, self.data.join("inbox"))?;
         let faults_from = (!self.no_faults).then(|| first_start(&self.data)).transpose()?;
         let plant = Plant { seed: self.seed, history: self.history, faults_from };
-        self.options.serve(&self.data, Some(&project), |connection| {
+        self.options.serve(&self.data, Some(&project), |connection, sign_in_link| {
             tokio::spawn(async {
                 inbox.receive().await.inspect_err(|error| tracing::error!(%error, "the inbox stopped"))
             });
             let (project, data) = (project.clone(), self.data.clone());
             std::thread::spawn(move || {
-                let url = connection.url.clone().unwrap_or_default();
-                let welcome = || terminal::note(&welcome(&url, &data, &project));
+                let welcome = || terminal::note(&welcome(&sign_in_link, &data, &project));
                 if let Err(error) = connection.open().and_then(|client| plant.run(&client, welcome)) {
                     tracing::error!(%error, "the simulated plant stopped");
                 }
@@ -69,7 +68,7 @@ fn first_start(data: &Path) -> Result<i64> {
     }
 }
 
-fn welcome(url: &str, data: &Path, project: &Path) -> String {
+fn welcome(sign_in_link: &str, data: &Path, project: &Path) -> String {
     let find = if data == Path::new(discovery::DEMO_FOLDER) {
         String::new()
     } else {
@@ -78,8 +77,11 @@ fn welcome(url: &str, data: &Path, project: &Path) -> String {
     let project = project.display();
     format!(
         "
-Weir is at {url}. A simulated plant is sending readings to it, and some are wrong.
-In another terminal, in this folder:
+A simulated plant is sending readings to Weir, and some are wrong. See them in the console:
+
+  {sign_in_link}
+
+Or in another terminal, in this folder:
 
 {find}  weir streams
   weir sql 'select device_id, count(*) as n, round(avg(value), 1) as mean from readings group by 1 order by 1'

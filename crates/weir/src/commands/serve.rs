@@ -9,6 +9,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
+use weir_console::Console;
 use weir_core::{Context, ErrorKind, Result};
 use weir_engine::{Engine, EngineOptions, Role};
 use weir_sink::{AddressRule, ForTenant, Grants, SecretSource};
@@ -18,7 +19,7 @@ use super::Status;
 use crate::client::Connection;
 use crate::discovery::{self, Announcement};
 use crate::project;
-use crate::terminal::TextOrJson;
+use crate::terminal::{self, TextOrJson};
 
 /// Run the server
 #[derive(Args)]
@@ -84,13 +85,23 @@ pub struct ServerOptions {
 impl Serve {
     pub fn run(self) -> Result<Status> {
         let data = self.data.unwrap_or_else(|| folder_of(self.project.as_deref()).join(discovery::DATA_FOLDER));
-        self.options.serve(&data, self.project.as_deref(), drop)
+        self.options.serve(&data, self.project.as_deref(), |_, sign_in_link| {
+            // The link lets its holder in, so it is for the operator's eyes and not for a log.
+            if std::io::stderr().is_terminal() {
+                terminal::note(&format!("Open the console: {sign_in_link}"));
+            }
+        })
     }
 }
 
 impl ServerOptions {
-    /// Serves until told to stop. `on_ready` is given the way in.
-    pub fn serve(&self, data: &Path, project: Option<&Path>, on_ready: impl FnOnce(Connection)) -> Result<Status> {
+    /// Serves until told to stop. `on_ready` is given the way in for clients, and a link that signs in to the console.
+    pub fn serve(
+        &self,
+        data: &Path,
+        project: Option<&Path>,
+        on_ready: impl FnOnce(Connection, String),
+    ) -> Result<Status> {
         refuse_huge_pages();
         self.start_logging();
         // Each connection and each key index is an open file.
@@ -102,7 +113,7 @@ impl ServerOptions {
         outcome.map(|()| Status::Passed)
     }
 
-    async fn run(&self, data: &Path, project: Option<&Path>, on_ready: impl FnOnce(Connection)) -> Result<()> {
+    async fn run(&self, data: &Path, project: Option<&Path>, on_ready: impl FnOnce(Connection, String)) -> Result<()> {
         let resources = project.map(project::resources).transpose()?;
         let checks = project.map(project::scheduled_checks).transpose()?;
         let options = EngineOptions {
@@ -146,14 +157,16 @@ impl ServerOptions {
         }
         let _announced =
             unless_hindered(Announcement::new(engine.folder(), &url), "clients need WEIR_URL and WEIR_TOKEN")?;
-        tracing::info!(url, data = %engine.folder().display(), "ready");
+        tracing::info!(url, console = format!("{url}/console"), data = %engine.folder().display(), "ready");
+        let console = Console::new(engine.clone(), self.anonymous);
+        let sign_in_link = format!("{url}{}", console.invite(&token));
         let connection = Connection { url: Some(url), token: Some(token), ..Connection::default() };
         checks.into_iter().flatten().for_each(|check| check.start(connection.clone()));
-        on_ready(connection);
+        on_ready(connection, sign_in_link);
 
         let client_timeout = self.client_timeout.clamp(Duration::from_secs(1), Duration::from_secs(u32::MAX.into()));
         tokio::select! {
-            () = weir_server::serve(listener, engine.clone(), self.anonymous, client_timeout, stopping) => {}
+            () = weir_server::serve(listener, engine.clone(), console.router(), self.anonymous, client_timeout, stopping) => {}
             failure = engine.failure() => return Err(failure.hint("all that was acknowledged is safe; see to the disk, and start again")),
         }
         unless_hindered(engine.close().await, "the newest records stay in the log")?;

@@ -9,6 +9,7 @@ mod bad_input;
 mod changes;
 mod check_rules;
 mod check_sources;
+mod console;
 mod corrections;
 mod deliveries;
 mod doctor;

@@ -1,6 +1,7 @@
 //! Tests that need the corpus of public files, Python, or other servers. `scripts/test-outside` runs them.
 
 mod archive;
+mod console;
 mod delta;
 mod exports;
 mod full_disk;
