@@ -26,6 +26,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod value;
+mod workbook;
 
 pub use chunk::{Chunk, Framing};
 pub use column::read_literals;

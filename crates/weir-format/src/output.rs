@@ -10,6 +10,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use weir_core::{Context, Error, ErrorKind, Result};
 
+use crate::workbook::Workbook;
 use crate::{Format, Renderer};
 
 const WRITING: &str = "writing rows";
@@ -22,10 +23,11 @@ pub enum OutputFormat {
     Csv,
     Arrow,
     Parquet,
+    Xlsx,
 }
 
 impl OutputFormat {
-    pub const ALL: [Self; 5] = [Self::Json, Self::JsonLines, Self::Csv, Self::Arrow, Self::Parquet];
+    pub const ALL: [Self; 6] = [Self::Json, Self::JsonLines, Self::Csv, Self::Arrow, Self::Parquet, Self::Xlsx];
 
     pub fn media_type(self) -> &'static str {
         match self {
@@ -34,6 +36,7 @@ impl OutputFormat {
             Self::Csv => "text/csv",
             Self::Arrow => "application/vnd.apache.arrow.stream",
             Self::Parquet => "application/vnd.apache.parquet",
+            Self::Xlsx => "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
         }
     }
 
@@ -44,8 +47,9 @@ impl OutputFormat {
             (Some(Format::Csv), None) => Ok(Self::Csv),
             (Some(Format::Arrow), None) => Ok(Self::Arrow),
             (Some(Format::Parquet), None) => Ok(Self::Parquet),
+            _ if name.to_lowercase().ends_with(".xlsx") => Ok(Self::Xlsx),
             _ => Err(Error::new(ErrorKind::UnsupportedFormat, format!("cannot tell what format to write {name} in"))
-                .hint("end its name in .csv, .json, .jsonl, .arrows or .parquet")),
+                .hint("end its name in .csv, .json, .jsonl, .arrows, .parquet or .xlsx")),
         }
     }
 }
@@ -57,6 +61,7 @@ enum Sink<W: Write + Send> {
     Csv(Box<csv::Writer<W>>),
     Arrow(Box<StreamWriter<W>>),
     Parquet(Box<ArrowWriter<W>>),
+    Xlsx(Box<Workbook>, W),
 }
 
 impl<W: Write + Send> Writer<W> {
@@ -72,6 +77,7 @@ impl<W: Write + Send> Writer<W> {
                 Sink::Csv(Box::new(writer))
             }
             OutputFormat::Arrow => Sink::Arrow(Box::new(StreamWriter::try_new(out, &schema).context(WRITING)?)),
+            OutputFormat::Xlsx => Sink::Xlsx(Box::new(Workbook::new(&schema)?), out),
             OutputFormat::Parquet => {
                 let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
                 Sink::Parquet(Box::new(ArrowWriter::try_new(out, schema, Some(properties)).or_invalid(WRITING)?))
@@ -103,6 +109,7 @@ impl<W: Write + Send> Writer<W> {
             }
             Sink::Arrow(writer) => writer.write(batch).context(WRITING),
             Sink::Parquet(writer) => writer.write(batch).context(WRITING),
+            Sink::Xlsx(workbook, _) => workbook.write(batch),
         }
     }
 
@@ -116,6 +123,7 @@ impl<W: Write + Send> Writer<W> {
             Sink::Csv(writer) => writer.into_inner().map_err(|error| error.into_error()).context(WRITING)?,
             Sink::Arrow(writer) => writer.into_inner().context(WRITING)?,
             Sink::Parquet(writer) => writer.into_inner().context(WRITING)?,
+            Sink::Xlsx(workbook, mut out) => out.write_all(&workbook.finish()?).map(|()| out).context(WRITING)?,
         };
         out.flush().context(WRITING)?;
         Ok(out)

@@ -29,6 +29,7 @@ pub(crate) struct Query {
             (String = "text/csv"),
             (String = "application/vnd.apache.arrow.stream"),
             (String = "application/vnd.apache.parquet"),
+            (String = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
         )),
         (status = "default", body = ProblemDetails, content_type = "application/problem+json"),
     )

@@ -25,6 +25,7 @@ enum RowFormat {
     Csv,
     Arrow,
     Parquet,
+    Xlsx,
 }
 
 /// Run an SQL query
@@ -51,6 +52,7 @@ impl Sql {
             RowFormat::Jsonl => OutputFormat::JsonLines,
             RowFormat::Csv => OutputFormat::Csv,
             RowFormat::Parquet => OutputFormat::Parquet,
+            RowFormat::Xlsx => OutputFormat::Xlsx,
             RowFormat::Arrow | RowFormat::Text => OutputFormat::Arrow,
         };
         let client = self.connection.open()?;

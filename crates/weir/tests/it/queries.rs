@@ -85,3 +85,21 @@ fn many_groups_and_null_keys_are_counted_right() {
     ));
     assert_eq!(counted, json!([[100_000, 99_999, 6, 6]]));
 }
+
+#[test]
+fn a_workbook_has_typed_cells_and_no_formula_or_rounded_number() {
+    use calamine::{Data, Reader, Xlsx};
+
+    let project = Project::serving(&[&readings("1.0.0", 1000)]);
+    project.push("readings", &[reading("=1+1", 90, 2.5)]);
+    let query = "select device, at, value, '00417' as code, 9007199254740993 as large, true as yes, null as nothing from readings";
+    let file = project.command(&["sql", query, "--format", "xlsx"]).output().unwrap().stdout;
+    let sheet = Xlsx::new(std::io::Cursor::new(file)).unwrap().worksheet_range("Sheet1").unwrap();
+    let [names, cells] = Vec::from_iter(sheet.rows())[..] else { panic!("{sheet:?}") };
+    let text = |text: &str| Data::String(text.to_owned());
+    assert_eq!((&names[0], &cells[0]), (&text("device"), &text("=1+1")));
+    assert_eq!(calamine::DataType::as_datetime(&cells[1]).unwrap().to_string(), "2026-01-01 00:01:30");
+    assert_eq!(cells[2..], [Data::Float(2.5), text("00417"), text("9007199254740993"), Data::Bool(true), Data::Empty]);
+    let too_long = ["sql", "select repeat('a', 40000)", "--format", "xlsx"];
+    project.run(&too_long).expect(2).says("do not fit in a workbook");
+}

@@ -44,7 +44,7 @@ pub async fn sql(visit: Arc<Visit>) -> Result<Reply> {
                         div.actions.spread {
                             (tabs([("Table", visit.link_with(&[("view", "")]), !is_chart), ("Chart", visit.link_with(&[("view", "chart")]), is_chart)]))
                             small role="status" { @if !is_whole { "The first " } (counted(rows.len() as u64, "row")) ", in " (start.elapsed().as_millis()) " ms" }
-                            div.actions { @for (label, ending) in [("CSV", "csv"), ("Parquet", "parquet"), ("JSON", "json")] {
+                            div.actions { @for (label, ending) in [("CSV", "csv"), ("Excel", "xlsx"), ("Parquet", "parquet"), ("JSON", "json")] {
                                 a.button href=(visit.link_with(&[("download", ending)])) title="Download the whole answer" { "↓ " (label) }
                             } }
                         }
