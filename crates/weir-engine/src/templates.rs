@@ -72,6 +72,10 @@ impl Session {
         self.require(Role::Viewer)?;
         let declared = self.tenant.declared.read().clone();
         let specs = declared.specs_in(text, &declared.library()?)?;
+        // Only a running pipeline adds `_final` to its rows.
+        if specs.len() > 1 && specs.iter().flat_map(|spec| &spec.sql).any(|sql| sql.contains("_final")) {
+            return Ok(None);
+        }
         let stage = |spec: &Spec| Some(format!("{} as (\n{}\n)", quote_name(spec.stream()), spec.sql.as_ref()?));
         let ordered = weir_pipeline::in_order(&Vec::from_iter(&specs), &self.known())?;
         let stages: Option<Vec<_>> = ordered.into_iter().map(stage).collect();

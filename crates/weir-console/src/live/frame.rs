@@ -19,7 +19,7 @@ const SECTIONS: [(&str, &[&str]); 10] = [
     ("Catalog", &["catalog", "stream", "contract", "new-stream"]),
     ("Entities", &["entities", "entity"]),
     ("Pipelines", &["pipelines", "pipeline", "templates", "template"]),
-    ("Lineage", &["lineage", "trace"]),
+    ("Lineage", &["lineage", "trace", "forecast"]),
     ("SQL", &["sql"]),
     ("Files", &["files"]),
 ];

@@ -79,6 +79,7 @@ impl Console {
             ("template", page(pages::templates::form)),
             ("lineage", page(pages::lineage::graph)),
             ("trace", page(pages::trace::trace)),
+            ("forecast", page(pages::forecast::forecast)),
             ("sql", page(pages::sql::sql)),
             ("new-stream", page(pages::new_stream::new_stream)),
             ("files", page(pages::files::files)),

@@ -262,3 +262,40 @@ fn the_demo_s_link_signs_in_once_and_leads_to_no_dead_end() {
         assert!(seen.keys().any(|fields| fields[0] == page), "no link leads to {page}");
     }
 }
+
+#[test]
+fn a_join_s_pipeline_leads_to_its_forecast() {
+    let places = contract(
+        "places",
+        "1.0.0",
+        "mode: upsert",
+        &["{name: device, logicalType: string, primaryKey: true}", "{name: room, logicalType: string}"],
+    );
+    let pipeline = "kind: Pipeline\nname: placed\nsql: select r.device, r.at, p.room from readings r join places p on r.device = p.device\n";
+    let mut project = Project::new();
+    project.write("placed.yaml", pipeline);
+    project.write("places.odcs.yaml", places);
+    project.write("readings.odcs.yaml", readings("1.0.0", 100));
+    project.start();
+    project.push("places", &[json!({"device": "a", "room": "hall"})]);
+    project.push("readings", &[reading("a", 0, 1), reading("a", 1, 1), reading("b", 0, 1)]);
+    let visitor = Visitor::signed_in(&project, &project.token);
+    assert!(visitor.page("pipeline?name=placed").contains("/console/forecast?stream=placed"));
+    assert!(visitor.page("forecast?stream=placed").contains("The inner join</b></td><td class=\"number\">2<"));
+}
+
+#[test]
+fn a_template_of_two_stages_is_planned_and_started_but_never_over_another() {
+    let project = with_one_rejection();
+    let visitor = Visitor::signed_in(&project, &project.token);
+    let press = |action, within| {
+        let fields =
+            [("action", action), ("name", "lone"), ("p.first", "readings"), ("p.time", "at"), ("p.within", within)];
+        answer(visitor.post("template?template=absence", &fields))
+    };
+    let (status, page) = press("preview", "5m");
+    assert!(status == 200 && page.as_str().unwrap().contains("<code>lone_waiting</code> is made"), "{page}");
+    assert!(between(page.as_str().unwrap(), "name=\"p.then_time\"", "</select>").contains("value=\"at\""));
+    assert_eq!([press("start", "5m").0, press("start", "9m").0], [303, 409]);
+    assert_eq!(project.sql("select name from system.pipelines order by 1"), json!([["lone"], ["lone_waiting"]]));
+}

@@ -34,6 +34,7 @@ pub fn told(applied: &Applied, is_plan: bool) -> Markup {
             }
         }
         @for it in &applied.broken { p { span.badge.bad { "refused" } " The pipeline " code { (it.pipeline) } ": " (prose(&it.message)) } }
+        @for join in &applied.forecasts { p { code { (join.pipeline) } " joins these, before any filter:" } (super::forecast::shown(&join.forecast)) }
         @for notice in &applied.notices { p.muted { (prose(notice)) } }
     }
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 use weir_core::Result;
-use weir_core::text::counted;
 use weir_engine::StreamStatus;
 use weir_sql::quote_text;
 
@@ -120,9 +119,6 @@ async fn streams(visit: &Visit) -> Result<Reply> {
     let if_none = "No device has sent a reading. Devices are the `series` of a stream whose contract names its `time`.";
     let listing = table(head("Stream|#Devices|#Silent|#In trouble|#Still learning"), streams.iter().map(row), if_none);
     Page::new("Devices", html! { div.card #streams data-live { (listing) } })
-        .with_lede(plain(format!(
-            "In {}. Choose one to see its devices over time.",
-            counted(streams.len() as u64, "stream")
-        )))
+        .with_lede(plain("Choose a stream to see its devices over time."))
         .reply()
 }

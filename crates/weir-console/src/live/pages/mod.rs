@@ -8,6 +8,7 @@ pub mod device;
 pub mod devices;
 pub mod entities;
 pub mod files;
+pub mod forecast;
 pub mod incidents;
 pub mod lineage;
 pub mod new_stream;

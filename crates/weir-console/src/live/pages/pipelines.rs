@@ -88,6 +88,9 @@ pub async fn pipeline(visit: Arc<Visit>) -> Result<Reply> {
         }
     };
     let actions = html! {
+        @if pipeline.outline.join.is_some() && session.definition(&pipeline.output).is_ok() {
+            a.button href=(links::of_stream("forecast", &pipeline.output)) { "Join forecast" }
+        }
         @if visit.may_edit() {
             form.actions method="post" {
                 (visit.secret_field())

@@ -52,7 +52,7 @@ pub async fn form(visit: Arc<Visit>) -> Result<Reply> {
             (visit.secret_field())
             div.fields {
                 label { "Name" input name="name" required value=(visit.text("name")); small { "Of the pipeline, and of the stream that it writes." } }
-                @for (name, parameter) in &template.parameters { (field(&visit, name, parameter)?) }
+                @for (name, parameter) in &template.parameters { (field(&visit, &template, name, parameter)?) }
             }
             @if visit.may_edit() {
                 div.actions { (action("preview", "Preview", false)) (action("start", "Start", true)) }
@@ -104,7 +104,7 @@ async fn preview(visit: &Visit, template: &Template) -> Result<Markup> {
     changes::require_new(&plan)?;
     let rows = match session.pipeline_query(visit.text("name").trim(), &file.text)? {
         Some(sql) => grid(&first_rows(session, &format!("{sql} limit {PREVIEW_ROWS}"), PREVIEW_ROWS).await?.0),
-        None => empty("This pipeline calls something outside Weir, so its rows cannot be shown before it starts."),
+        None => empty("This pipeline waits for time to pass or for a service, so it has no rows until it starts."),
     };
     Ok(html! {
         (card("Some of the rows that it would write", rows))
@@ -112,15 +112,24 @@ async fn preview(visit: &Visit, template: &Template) -> Result<Markup> {
     })
 }
 
+/// One that is left blank may default to another parameter.
+fn chosen_stream<'a>(visit: &'a Visit, template: &'a Template, parameter: &str) -> Option<&'a str> {
+    visit.given(&field_name(parameter)).or_else(|| {
+        let default = template.parameters.get(parameter)?.default.as_ref()?.as_str()?;
+        let earlier = default.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+        earlier.map_or(Some(default), |earlier| visit.given(&field_name(earlier)))
+    })
+}
+
 /// What there is to choose from, for a parameter that names something.
-fn choices(visit: &Visit, parameter: &Parameter) -> Result<Option<Vec<String>>> {
+fn choices(visit: &Visit, template: &Template, parameter: &Parameter) -> Result<Option<Vec<String>>> {
     let session = &visit.session;
     Ok(Some(match (parameter.kind, parameter.of.first()) {
         (Kind::Enum, _) => parameter.values.clone(),
         (Kind::Stream, _) => session.streams()?.into_iter().map(|it| it.name).collect(),
         (Kind::Connector, _) => session.connectors()?.into_iter().map(|it| it.name).collect(),
         (Kind::Column | Kind::Columns, Some(stream)) => {
-            let definition = session.definition(visit.text(&field_name(stream))).ok();
+            let definition = chosen_stream(visit, template, stream).and_then(|name| session.definition(name).ok());
             let properties = definition.iter().flat_map(|it| &it.gate.object.properties);
             properties.filter(|it| it.data_type != Type::Binary).map(|it| it.name.clone()).collect()
         }
@@ -128,8 +137,8 @@ fn choices(visit: &Visit, parameter: &Parameter) -> Result<Option<Vec<String>>> 
     }))
 }
 
-fn field(visit: &Visit, name: &str, parameter: &Parameter) -> Result<Markup> {
-    let (field, choices) = (field_name(name), choices(visit, parameter)?);
+fn field(visit: &Visit, template: &Template, name: &str, parameter: &Parameter) -> Result<Markup> {
+    let (field, choices) = (field_name(name), choices(visit, template, parameter)?);
     let spelling = |value: &Value| {
         value.as_str().map_or_else(|| value.to_string().replace(['"', '{', '}', '[', ']'], ""), str::to_owned)
     };
