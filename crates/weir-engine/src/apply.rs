@@ -51,6 +51,8 @@ pub struct Applied {
     pub broken: Vec<Refusal>,
     /// Of the joins of new and changed pipelines.
     pub forecasts: Vec<crate::JoinForecast>,
+    /// Those made in the console that the files lack. Each is among the notices too.
+    pub amendments: Vec<crate::Amendment>,
     pub notices: Vec<String>,
 }
 
@@ -86,7 +88,13 @@ impl Proposal {
             return Ok(());
         }
         let error = Error::new(ErrorKind::Contract, format!("nothing was applied: {}", refusals.join("\n")));
-        Err(Error { hint: self.applied.broken.first().and_then(|refusal| refusal.hint.clone()), ..error })
+        let amended = self.applied.amendments.iter().find(|it| !it.stays).map(|it| {
+            format!(
+                "`{}` was amended in the console, and {} lacks that: merge it from `system.contracts`",
+                it.stream, it.file
+            )
+        });
+        Err(Error { hint: amended.or(self.applied.broken.first().and_then(|refusal| refusal.hint.clone())), ..error })
     }
 
     /// A derived contract that stays as it is needs no mention.
@@ -203,7 +211,7 @@ impl Session {
     }
 
     async fn propose(&self, resources: &[Resource], mut declared: Declared) -> Result<Proposal> {
-        let (resources, amendment_notices) = self.keeping_amendments(resources).await?;
+        let (resources, amendments) = self.keeping_amendments(resources).await?;
         let others: Vec<_> = resources.iter().filter_map(|it| Some((Kind::of_text(&it.text)?, it))).collect();
         let changes = declared.update(&others, self.role == Role::Admin)?;
         let connector_notices = self.check_connectors(&declared, &changes)?;
@@ -232,9 +240,9 @@ impl Session {
         let (steps, mut applied) = self.steps(&contracts)?;
         let is_listed = |kind, name: &String| changes.iter().any(|it| it.kind == kind && it.name == *name);
         let listed = planning.pipelines.iter().filter(|it| is_listed(Kind::Pipeline, &it.resource));
-        applied
-            .notices
-            .extend(listed.flat_map(|it| it.notices.clone()).chain(connector_notices).chain(amendment_notices));
+        applied.notices.extend(listed.flat_map(|it| it.notices.clone()).chain(connector_notices));
+        applied.notices.extend(amendments.iter().map(ToString::to_string));
+        applied.amendments = amendments;
         applied
             .unlisted
             .retain(|stream| !planning.pipelines.iter().any(|it| it.spec.writes() && it.spec.stream() == stream));

@@ -21,6 +21,7 @@ mod templates;
 mod tenant;
 
 pub use access::{Role, Session};
+pub use amend::Amendment;
 pub use apply::{Action, Applied, Resource};
 pub use declared::{Kind, ResourceChange, kind_in};
 pub use describe::{StreamDetail, StreamInfo};

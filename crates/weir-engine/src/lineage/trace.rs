@@ -15,7 +15,7 @@ use weir_pipeline::{Known, Spec};
 use weir_sql::{quote_name, quote_text};
 
 use super::graph::node_of;
-use crate::{PipelineInfo, PipelineState, Role, Session};
+use crate::{PipelineState, Role, Session};
 
 const MOST_SHOWN: usize = 10_000;
 const READING: &str = "reading traced records";
@@ -178,9 +178,31 @@ impl Session {
 }
 
 impl Walk<'_> {
+    /// One that follows its input is about to catch up.
+    async fn is_behind(&self, spec: &Spec, inputs: &[String]) -> Result<bool> {
+        if spec.is_continuous() {
+            return Ok(self
+                .session
+                .pipeline(&spec.name)
+                .is_ok_and(|it| it.lag > 0 && it.state != PipelineState::Running));
+        }
+        let name = quote_text(&spec.name);
+        let runs = format!("select max(started_at) as at from system.runs where pipeline = {name} and error is null");
+        let runs: Vec<Value> = self.session.rows(runs).await?;
+        let Some(ran) = runs.first().and_then(|run| run["at"].as_str()).map(quote_text) else { return Ok(false) };
+        for input in inputs.iter().filter(|input| self.session.tenant.stream(input).is_ok()) {
+            let later =
+                format!("select 1 from history.{} where _ingested_at > {ran} limit 1", weir_sql::quote_name(input));
+            if !self.session.rows::<Value>(later).await?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     async fn back(&mut self, stream: String, positions: RecordBatch) -> Result<()> {
         let mut wanted = BTreeMap::from([(stream, vec![positions])]);
-        for (spec, _) in self.writers.clone().into_iter().rev() {
+        for (spec, inputs) in self.writers.clone().into_iter().rev() {
             let Some(like) = wanted.remove(spec.stream()) else { continue };
             let Some(rows) = self.step(spec.stream(), &like).await? else { continue };
             let behind = async { self.tracer(&spec).await?.behind(&rows).await }.await;
@@ -190,12 +212,9 @@ impl Walk<'_> {
                 let why = "their input has changed since, or retention has removed it";
                 self.trace.warnings.push(format!("`{}` no longer gives these records: {why}", spec.name));
             }
-            if let Ok(PipelineInfo { lag: lag @ 1.., state, .. }) = self.session.pipeline(&spec.name)
-                && (!spec.is_continuous() || state != PipelineState::Running)
-            {
-                let changes = text::counted(lag, "change");
+            if self.is_behind(&spec, &inputs).await? {
                 let warning =
-                    format!("`{}` last ran before {changes} to its input, which this trace includes", spec.name);
+                    format!("`{}` last ran before its input changed; this traces the input as it is", spec.name);
                 self.trace.warnings.push(warning);
             }
             behind.into_iter().for_each(|(input, positions)| wanted.entry(input).or_default().push(positions));

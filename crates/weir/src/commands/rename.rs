@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 use weir_contract::Edited;
 use weir_core::text::{listed, suggest};
 use weir_core::{Context, Error, ErrorKind, Result};
-use weir_engine::{Action, Applied, Resource};
+use weir_engine::{Action, Amendment, Applied, Resource};
 use weir_quality::Compiled;
 
 use super::Status;
@@ -155,6 +155,10 @@ impl Rename {
         let is_in_force = |plan: &Applied| plan.streams.iter().all(|stream| stream.action == Action::Unchanged);
         let after = || files.iter().map(|file| file.after()).collect();
         let current = send("plan", files.iter().map(|file| Resource::of(&file.before.contract)).collect())?;
+        if let Some(Amendment { stream, file, .. }) = current.amendments.first() {
+            return Err(Error::new(ErrorKind::Conflict, format!("`{stream}` was amended in the console"))
+                .hint(format!("download {file} from its Files page first")));
+        }
         if is_in_force(&current) {
             // The server would hand that stream to the renamed object.
             if is_stream && current.unlisted.contains(&self.new_name) {

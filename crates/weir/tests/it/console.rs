@@ -226,10 +226,46 @@ fn an_amendment_outlasts_the_file_that_it_amended() {
     let version = |project: &Project| project.sql("select version from system.streams");
 
     project.run(&["apply", "."]).expect(0).says("was amended in the console, and stays so");
+    project.write("c0.odcs.yaml", readings("1.0.0", 100) + "# a remark\n");
+    project.run(&["rename", "readings.value", "level"]).says("download c0.odcs.yaml from its Files page first");
+    project.apply(&readings("1.0.1", 101)).expect(1).says("was amended in the console, and c0.odcs.yaml lacks that");
+    project.write("c0.odcs.yaml", readings("1.0.0", 100) + "# a remark\n");
     project.across_restarts(|project| assert_eq!(version(project), json!([["1.1.0"]])));
     assert!(!project.apply(&exported).expect(0).out.contains("console"));
     project.apply(&readings("1.2.0", 400)).expect(0).says("replaces the amendment");
     assert_eq!(version(&project), json!([["1.2.0"]]));
+}
+
+#[test]
+fn a_form_does_not_act_on_what_came_after_its_page() {
+    let project = with_one_rejection();
+    let visitor = Visitor::signed_in(&project, &project.token);
+    let hidden = |page, name| between(&visitor.page(page), &format!("name=\"{name}\" value=\""), "\"").to_owned();
+    let [quarantine, contract] = ["quarantine?stream=readings", "contract?stream=readings"];
+    let (until, base) = (hidden(quarantine, "until"), hidden(contract, "base"));
+    project.push("readings", &[reading("later", 0, 900)]);
+    assert_eq!(
+        answer(visitor.post(quarantine, &[("action", "discard"), ("reason", "junk"), ("until", &until)])).0,
+        200
+    );
+    assert_eq!(project.sql("select _series from quarantine.readings"), json!([["later"]]));
+
+    project.apply(&readings("1.1.0", 200)).expect(0);
+    let stale = visitor.post(contract, &[("action", "apply"), ("base", &base), ("text", &readings("1.2.0", 300))]);
+    assert_eq!((answer(stale).0, project.sql("select version from system.streams")), (409, json!([["1.1.0"]])));
+}
+
+#[test]
+fn editing_a_value_keeps_its_sub_attributes() {
+    let project = Project::serving(&[]);
+    let flow = json!({"type": "Property", "value": 1, "unitCode": "MQH", "accuracy": {"type": "Property", "value": 2}});
+    let entity = json!({"id": "urn:p:1", "type": "Pump", "flow": flow});
+    assert_eq!(answer(project.request("POST", "/ngsi-ld/v1/entities").json(&entity)).0, 201);
+    let fields =
+        [("action", "save"), ("name", "flow"), ("kind", "number"), ("value", "7"), ("unit", "L2"), ("was", "1")];
+    Visitor::signed_in(&project, &project.token).post("entity?id=urn:p:1", &fields).send().unwrap();
+    let edited = answer(project.request("GET", "/ngsi-ld/v1/entities/urn:p:1")).1["flow"].take();
+    assert_eq!(edited, json!({"type": "Property", "value": 7, "unitCode": "L2", "accuracy": flow["accuracy"]}));
 }
 
 #[test]

@@ -23,6 +23,17 @@ impl Entity {
         Some(Self { id: id.as_str()?.to_owned(), kind: kind.as_str().or(kind[0].as_str())?.to_owned(), attributes })
     }
 
+    /// Gives attributes that are about to be written the members that their old instances have, but for those named.
+    pub fn hand_down(&self, attributes: &mut Map<String, Value>, replaced: &[&str]) {
+        for (name, new) in attributes {
+            let old = self.attributes.get(name).filter(|old| old["type"] == new["type"]).and_then(Value::as_object);
+            let is_kept = |member: &str| member != "observedAt" && !replaced.contains(&member);
+            for (member, value) in old.into_iter().flatten().filter(|(member, _)| is_kept(member)) {
+                new.as_object_mut().into_iter().for_each(|new| _ = new.entry(member).or_insert(value.clone()));
+            }
+        }
+    }
+
     /// Each one's name, and the id that it points to.
     pub fn relationships(&self) -> impl Iterator<Item = (&str, &str)> {
         self.attributes.iter().filter_map(|(name, attribute)| Some((name.as_str(), attribute["object"].as_str()?)))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 use weir_contract::{Bound, Check, Contract, Literal, Mode, Object, Property, Rule, Severity};
-use weir_core::{Result, text};
+use weir_core::{Error, ErrorKind, Result, text};
 use weir_engine::Resource;
 use weir_sql::quote_text;
 
@@ -13,17 +13,27 @@ use super::{changes, split, unknown_action};
 use crate::live::frame::Reply;
 use crate::live::links;
 use crate::live::rows::{Row, select};
+use crate::live::shelf::fingerprint;
 use crate::live::visit::Visit;
 use crate::live::widgets::*;
 
 const MOST_VERSIONS: usize = 10;
 
+fn revision_of(text: &str) -> String {
+    hex::encode(fingerprint(text))
+}
+
 pub async fn contract(visit: Arc<Visit>) -> Result<Reply> {
     let (session, name) = (&visit.session, visit.text("stream"));
     let current = Resource::of(&session.definition(name)?.contract);
     let amended = vec![current.clone().amended(visit.text("text"))];
+    let is_stale = visit.given("base").is_some_and(|base| base != revision_of(&current.text));
     let (outcome, error) = split(match visit.action() {
         None => None,
+        Some(_) if is_stale => {
+            Some(Err(Error::new(ErrorKind::Conflict, "the contract has changed since you opened it")
+                .hint("see Versions below; sending your text again replaces that change")))
+        }
         Some("plan") => Some(session.plan(amended).await.map(|it| changes::told(&it, true))),
         Some("apply") => Some(session.apply(amended).await.map(|it| {
             html! {
@@ -48,6 +58,7 @@ pub async fn contract(visit: Arc<Visit>) -> Result<Reply> {
             @if may_amend {
                 form.stack method="post" {
                     (visit.secret_field())
+                    input type="hidden" name="base" value=(revision_of(&definition.contract.document.text));
                     textarea name="text" rows="24" spellcheck="false" aria-label="The contract" {
                         (visit.action().map_or(current.text.as_str(), |_| visit.text("text")))
                     }

@@ -48,6 +48,7 @@ pub async fn quarantine(visit: Arc<Visit>) -> Result<Reply> {
     );
     let (groups, records) = tokio::try_join!(select(session, groups), select(session, records))?;
     let total: u64 = groups.iter().map(|group| group.count("chosen")).sum();
+    let latest = groups.iter().filter_map(|group| group.time("latest")).max().unwrap_or_default();
     let whole = links::of_stream("quarantine", name);
     let body = html! {
         @if let Some(outcome) = outcome { div.notice role="status" { (outcome) } }
@@ -57,7 +58,7 @@ pub async fn quarantine(visit: Arc<Visit>) -> Result<Reply> {
             "Nothing is waiting. Records that break the contract are kept here, with their reasons.",
         )))
         @if total > 0 {
-            @if visit.may_edit() { (replay_form(&visit, &definition.gate.object, total)) }
+            @if visit.may_edit() { (replay_form(&visit, &definition.gate.object, total, latest)) }
             (card(&counted(total, if chosen.is_some() { "chosen record" } else { "record" }), html! {
                 @if chosen.is_some() { a href=(whole) { "Show all" } }
                 (table(head("Came|Record|"), records.iter().map(|it| record_row(&visit, it)), "There are no more."))
@@ -109,6 +110,9 @@ async fn replay(visit: &Visit, action: &str, condition: Option<String>) -> Resul
         "discard" => (false, true),
         other => return Err(unknown_action(other)),
     };
+    // Records that came after the page was made are not among those that the user chose.
+    let seen = visit.text("until").parse::<i64>().ok().map(|until| format!("cast(_ingested_at as bigint) <= {until}"));
+    let condition = condition.into_iter().chain(seen).reduce(|chosen, seen| format!("{chosen} and {seen}"));
     let set = visit.owned("set").filter(|_| !discard).map(|property| (property, visit.text("value").to_owned()));
     let (set, replace) = (set.into_iter().collect(), visit.given("replace").is_some() && !discard);
     let replay = Replay { condition, set, replace, discard, reason: visit.owned("reason"), dry_run };
@@ -127,10 +131,11 @@ async fn replay(visit: &Visit, action: &str, condition: Option<String>) -> Resul
     })
 }
 
-fn replay_form(visit: &Visit, object: &Object, total: u64) -> Markup {
+fn replay_form(visit: &Visit, object: &Object, total: u64, latest: i64) -> Markup {
     html! {
         form.card method="post" {
             (visit.secret_field())
+            input type="hidden" name="until" value=(latest);
             h2 { "Replay " (counted(total, "record")) }
             p.muted {
                 "If the rule is wrong, " a href=(links::to("contract", &[("stream", &object.name), ("amend", "yes")])) { "amend the contract" }

@@ -221,5 +221,5 @@ fn a_trace_through_a_schedule_says_when_the_input_has_moved_on() {
     project.settle();
     project.push("readings", &[reading("a", 1, 50)]);
     let warnings = project.shown(&["trace", "total", "--where", "true"])["warnings"].to_string();
-    assert!(warnings.contains("`total` last ran before 1 change to its input"), "{warnings}");
+    assert!(warnings.contains("`total` last ran before its input changed"), "{warnings}");
 }

@@ -81,6 +81,7 @@ pub async fn save(visit: &Visit, existing: Option<&Entity>) -> Result<String> {
             removed.push(line.name);
         }
     }
+    existing.iter().for_each(|entity| entity.hand_down(&mut set, &["unitCode"]));
     let Some(Entity { id, .. }) = existing else {
         let id = visit.text("new_id").trim();
         set.extend([("id".to_owned(), id.into()), ("type".to_owned(), visit.text("type").trim().into())]);

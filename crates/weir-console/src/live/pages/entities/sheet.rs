@@ -22,7 +22,13 @@ pub fn form(visit: &Visit) -> Markup {
 
 /// Says how many there were.
 pub async fn store(visit: &Visit) -> Result<usize> {
-    let entities = entities_in(&visit.upload.as_ref().ok_or_else(|| Error::invalid("choose a file"))?.bytes)?;
+    let mut entities = entities_in(&visit.upload.as_ref().ok_or_else(|| Error::invalid("choose a file"))?.bytes)?;
+    for members in entities.iter_mut().filter_map(Value::as_object_mut) {
+        let id = members.get("id").and_then(Value::as_str).unwrap_or_default().to_owned();
+        if !id.is_empty() {
+            broker::find(&visit.session, &id).await?.iter().for_each(|old| old.hand_down(members, &[]));
+        }
+    }
     let count = entities.len();
     broker::call(&visit.session, "POST", "entityOperations/upsert?options=update", Some(entities.into()))
         .await
