@@ -1,0 +1,1 @@
+//! What comes into Weir from brokers, machines, folders and databases.
