@@ -160,6 +160,10 @@ impl Session {
                 return Err(Error::new(ErrorKind::Conflict, format!("these pipelines need `{name}`: {users}"))
                     .hint("change them, or remove them with `weir pipelines delete`"));
             }
+            if let Some((source, _)) = session.source_streams().iter().find(|(_, stream)| stream == name) {
+                return Err(Error::new(ErrorKind::Conflict, format!("the source `{source}` writes to `{name}`"))
+                    .hint("remove it first with `weir connectors delete`"));
+            }
             session.delete_flags(definition.id).await?;
             session.erase_stream(definition.id).await?;
             // A pipeline that selected it by pattern goes on with the others.
@@ -214,7 +218,7 @@ impl Session {
         let (resources, amendments) = self.keeping_amendments(resources).await?;
         let others: Vec<_> = resources.iter().filter_map(|it| Some((Kind::of_text(&it.text)?, it))).collect();
         let changes = declared.update(&others, self.role == Role::Admin)?;
-        let connector_notices = self.check_connectors(&declared, &changes)?;
+        let mut connector_notices = self.check_connectors(&declared, &changes)?;
         let entities = self.read_entities(&declared, &changes).await?;
         let contracts = resources.iter().filter(|it| Kind::of_text(&it.text).is_none());
         let mut contracts =
@@ -234,7 +238,8 @@ impl Session {
             for step in &steps {
                 known.insert(step.change.stream.clone(), engine::unmade(&contracts[step.contract], &step.gate)?);
             }
-            planning = self.plan_pipelines(&declared, known, &entities).await?;
+            planning = self.plan_pipelines(&declared, known.clone(), &entities).await?;
+            connector_notices.extend(self.check_sources((&declared, &changes), &known, &planning.pipelines)?);
         }
         contracts.extend(planning.contracts);
         let (steps, mut applied) = self.steps(&contracts)?;

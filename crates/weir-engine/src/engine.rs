@@ -165,6 +165,7 @@ impl Engine {
     /// Brings every table up to date. Nothing is lost if this is skipped or fails.
     pub async fn close(&self) -> Result<()> {
         for tenant in { self.tenants.read().clone() }.values() {
+            tenant.inbound.stop().await;
             tenant.pipelines.stop(|_, _| true).await;
             tenant.monitors.stop(|_| true).await;
             tenant.outbound.stop().await;

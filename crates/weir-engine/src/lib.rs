@@ -8,6 +8,7 @@ mod declared;
 mod describe;
 mod engine;
 mod entities;
+mod inbound;
 mod lineage;
 mod monitors;
 mod outbound;
@@ -26,6 +27,7 @@ pub use apply::{Action, Applied, Resource};
 pub use declared::{Kind, ResourceChange, kind_in};
 pub use describe::{StreamDetail, StreamInfo};
 pub use engine::{DEFAULT_TENANT, Engine, EngineOptions};
+pub use inbound::{SourceInfo, SourceTest};
 pub use lineage::{
     Entry, Impact, IncidentDetail, JoinForecast, Lineage, Product, Search, Trace, TraceRequest, TraceStep,
 };

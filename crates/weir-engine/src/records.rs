@@ -22,13 +22,13 @@ impl Session {
         self.require(Role::Producer).and_then(|()| self.writable(stream)).map(drop)
     }
 
-    fn writable(&self, stream: &str) -> Result<std::sync::Arc<weir_stream::Stream>> {
+    pub(crate) fn writable(&self, stream: &str) -> Result<std::sync::Arc<weir_stream::Stream>> {
         let stream = self.tenant.stream(stream)?;
         self.tenant.pipelines.refuse_if_written(&stream).map(|()| stream)
     }
 
     /// With all that was acknowledged before, as a foreign key has it.
-    async fn referenced_now(&self, gate: &Gate) -> Result<Vec<Referenced>> {
+    pub(crate) async fn referenced_now(&self, gate: &Gate) -> Result<Vec<Referenced>> {
         if gate.object.settings.context.is_some() {
             Box::pin(self.tenant.entities.links.catch_up_for(&gate.object)).await;
         }
@@ -62,7 +62,8 @@ impl Session {
         let work = async move {
             let definition = stream.definition();
             let referenced = session.referenced_now(&definition.gate).await?;
-            stream.replay(&replay, &session.name, &definition, &referenced, &session.engine.sql).await
+            let remap = crate::inbound::Replaying(&session, &stream);
+            stream.replay(&replay, &session.name, &definition, &referenced, &session.engine.sql, Some(&remap)).await
         };
         self.engine.runner.run(work).await
     }

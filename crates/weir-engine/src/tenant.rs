@@ -10,6 +10,7 @@ use weir_stream::Stream;
 
 use crate::declared::Declared;
 use crate::entities::Entities;
+use crate::inbound::Inbound;
 use crate::lineage::Jobs;
 use crate::monitors::Monitors;
 use crate::outbound::Outbound;
@@ -24,6 +25,7 @@ pub(crate) struct Tenant {
     pub declared: RwLock<Declared>,
     pub pipelines: Pipelines,
     pub monitors: Monitors,
+    pub inbound: Inbound,
     pub outbound: Outbound,
     pub entities: Entities,
     pub jobs: Jobs,
@@ -41,6 +43,7 @@ impl Tenant {
             declared: RwLock::default(),
             pipelines: Pipelines::default(),
             monitors: Monitors::default(),
+            inbound: Inbound::default(),
             outbound: Outbound::default(),
             entities: Entities::default(),
             jobs: Jobs::default(),

@@ -47,6 +47,9 @@ pub struct Framing {
     /// Its local time occurs twice, and the rows around it said that it is the second.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_later: bool,
+    /// Where the bytes are a source's message, which the record was made from: all else that came with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<Box<serde_json::Value>>,
 }
 
 impl From<Content> for Chunk {

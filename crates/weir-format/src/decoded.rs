@@ -109,7 +109,7 @@ impl Decoded {
         let column = |row: usize| Some(self.columns[self.unpivoted.as_ref()?[row].1? as usize].clone());
         let rows = rows.into_iter().map(|row| {
             let is_later = self.later_rows.binary_search(&(row as u32)).is_ok();
-            (self.source_row(row), Framing { csv: None, column: column(row), is_later })
+            (self.source_row(row), Framing { column: column(row), is_later, ..Framing::default() })
         });
         Ok(match &self.originals {
             Originals::Text { bytes, records, dialect } => rows

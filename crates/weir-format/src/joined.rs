@@ -21,20 +21,28 @@ impl Decoder {
             && matches!(body.first(), Some(b'{' | b'['))
             && charset.or(self.read.encoding.as_deref()).is_none_or(|label| label.eq_ignore_ascii_case("utf-8"))
             && self.read.unpivot.is_none()
-            && memchr::memchr2_iter(b'{', b'[', body).count() <= limits::NESTING
+            && memchr::memchr2_iter(b'{', b'[', body).nth(limits::NESTING).is_none()
     }
 }
 
 impl JoinedBodies {
     /// Says how many records the body has. On an error, nothing is added.
     pub fn add(&mut self, body: &[u8], format: Format) -> Result<usize> {
-        let records =
-            if format == Format::Json { Boundaries::default().find(body, true)?.0 } else { lines(body).collect() };
-        let start = self.bytes.len();
-        self.records.extend(records.iter().map(|record| start + record.start..start + record.end));
+        let (start, before) = (self.bytes.len(), self.records.len());
+        let placed = |record: Range<usize>| start + record.start..start + record.end;
+        // Most bodies are one flat object, which needs no search for its end.
+        if let [b'{', inside @ .., b'}'] = body
+            && memchr::memchr3(b'}', b']', b'\n', inside).is_none()
+        {
+            self.records.push(placed(0..body.len()));
+        } else if format == Format::Json {
+            self.records.extend(Boundaries::default().find(body, true)?.0.into_iter().map(placed));
+        } else {
+            self.records.extend(lines(body).map(placed));
+        }
         self.bytes.extend_from_slice(body);
         self.bytes.push(b'\n');
-        Ok(records.len())
+        Ok(self.records.len() - before)
     }
 }
 

@@ -39,3 +39,4 @@ pub use render::Renderer;
 pub use schema::{arrow_field, arrow_type, timestamp_type};
 pub use series::{SERIES_SEPARATOR, series_names};
 pub use source::{Input, Source, SourceOptions};
+pub use value::time::epoch as read_epoch;

@@ -1,8 +1,10 @@
 use axum::Json;
 use axum::http::StatusCode;
-use weir_engine::ConnectorInfo;
+use weir_engine::{ConnectorInfo, SourceTest};
+use weir_source::Preview;
 
 use crate::auth::{Caller, StreamName as Name};
+use crate::body::Document;
 use crate::problem::Answer;
 
 /// The tenant's connectors, with their state, lag and last error, and without their settings.
@@ -14,6 +16,15 @@ pub(crate) async fn list(Caller(session): Caller) -> Answer<Json<Vec<ConnectorIn
 #[utoipa::path(get, path = "/api/v1/connectors/{name}", params(("name" = String, Path)), responses((status = 200, body = ConnectorInfo)))]
 pub(crate) async fn connector(Caller(session): Caller, Name(name): Name) -> Answer<Json<ConnectorInfo>> {
     Ok(Json(session.connector(&name)?))
+}
+
+/// Shows what a source makes of live messages, and their verdicts. Nothing is stored or acknowledged.
+#[utoipa::path(post, path = "/api/v1/connector-tests", request_body = SourceTest, responses((status = 200, body = Preview)))]
+pub(crate) async fn test_source(
+    Caller(session): Caller,
+    Document(test): Document<SourceTest>,
+) -> Answer<Json<Preview>> {
+    Ok(Json(session.test_source(test).await?))
 }
 
 /// Refused while a pipeline uses it.

@@ -51,10 +51,16 @@ pub(crate) async fn observe(State(server): State<Arc<Server>>, request: Request,
     response
 }
 
+const OUTCOMES: [&str; 3] = ["accepted", "quarantined", "duplicate"];
+
+fn count_outcome(family: &Family<Labels, Counter>, labels: &Labels, (outcome, count): (&str, u64)) {
+    family.get_or_create(&[&labels[..], &[("outcome", Label(outcome.to_owned()))]].concat()).inc_by(count);
+}
+
 /// Metrics of the tenants that the token may see. An admin gets the server's too.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String, content_type = "application/openmetrics-text")))]
 pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): Caller) -> Answer<impl IntoResponse> {
-    let [received, records, released, retracted, expired] =
+    let [received, records, released, retracted, expired, sourced] =
         std::array::from_fn(|_| Family::<Labels, Counter>::default());
     let [rows, pending, unflushed, lag, failing] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
     let of_connectors: [Family<Labels, Gauge>; 4] = Default::default();
@@ -67,6 +73,8 @@ pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): 
         }
         for it in session.connectors()? {
             let labels = vec![("tenant", Label(session.tenant_name().to_owned())), ("connector", Label(it.name))];
+            let counts = it.source.iter().flat_map(|it| [it.accepted, it.quarantined, it.duplicates]);
+            OUTCOMES.into_iter().zip(counts).for_each(|it| count_outcome(&sourced, &labels, it));
             let figures = [it.lag, (it.state == ConnectorState::Failing).into(), it.delivered, it.refused];
             of_connectors.iter().zip(figures).for_each(|(family, it)| _ = family.get_or_create(&labels).set(it as i64));
         }
@@ -77,11 +85,8 @@ pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): 
         }
         for stream in session.streams()? {
             let labels = vec![("tenant", Label(session.tenant_name().to_owned())), ("stream", Label(stream.name))];
-            for (outcome, count) in
-                [("accepted", stream.accepted), ("quarantined", stream.quarantined), ("duplicate", stream.duplicates)]
-            {
-                records.get_or_create(&[&labels[..], &[("outcome", Label(outcome.to_owned()))]].concat()).inc_by(count);
-            }
+            let counts = [stream.accepted, stream.quarantined, stream.duplicates];
+            OUTCOMES.into_iter().zip(counts).for_each(|it| count_outcome(&records, &labels, it));
             for (family, count) in [
                 (&received, stream.received),
                 (&released, stream.released),
@@ -113,7 +118,12 @@ pub(crate) async fn metrics(State(server): State<Arc<Server>>, Caller(session): 
     registry.register("monitor_failing", "1 if the monitor's last step failed", failing);
     let [lag, failing, delivered, refused] = of_connectors;
     registry.register("connector_lag", "Changes and keys that wait for the connector", lag);
-    registry.register("connector_failing", "1 if something that it was given is being retried", failing);
+    registry.register(
+        "connector_failing",
+        "1 if its connection, or something that it was given, is being retried",
+        failing,
+    );
+    registry.register("connector_records", "What became of the records that the source read", sourced);
     registry.register("connector_delivered", "Notices and changes that it has taken", delivered);
     registry.register("connector_refused", "Changes that it refused, and that are set aside", refused);
     if session.require(Role::Admin).is_ok() {

@@ -52,6 +52,7 @@ pub(crate) fn router(server: Arc<Server>, pages: Router) -> Router {
         .routes(routes!(connectors::pause_connector))
         .routes(routes!(connectors::resume_connector))
         .routes(routes!(connectors::resend))
+        .routes(routes!(connectors::test_source))
         .routes(routes!(incidents::status))
         .routes(routes!(incidents::list))
         .routes(routes!(incidents::incident))

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weir_core::{Error, Result};
 
@@ -57,15 +58,19 @@ pub enum Use {
     Lookup,
 }
 
+/// Reads a file's `settings` as the variant of `T` that its `type` names.
+pub fn typed_settings<T: DeserializeOwned>(type_name: &str, settings: impl Serialize) -> Result<T, String> {
+    serde_json::from_value(serde_json::json!({type_name: settings}))
+        .map_err(|error| error.to_string().replace("unknown field", "unknown setting").replace("variant", "choice"))
+}
+
 impl TryFrom<Written> for Connector {
     type Error = String;
 
     fn try_from(Written { name, description, owners, type_name, mut settings, .. }: Written) -> Result<Self, String> {
         let timeout = settings.remove("timeout").map(serde_json::from_value::<Span>).transpose();
         let timeout = timeout.map_err(|error| format!("timeout: {error}"))?;
-        let settings = serde_json::from_value(serde_json::json!({&type_name: settings})).map_err(|error| {
-            error.to_string().replace("unknown field", "unknown setting").replace("variant", "choice")
-        })?;
+        let settings = typed_settings(&type_name, settings)?;
         let is_export = matches!(settings, Settings::Parquet(_) | Settings::Postgres(_));
         let timeout = timeout.map_or(Duration::from_secs(if is_export { 60 } else { 15 }), |Span(timeout)| timeout);
         match timeout.is_zero() || timeout.as_secs() > 3600 {

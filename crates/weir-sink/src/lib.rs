@@ -15,12 +15,14 @@ mod lookup;
 mod outlet;
 pub mod records;
 mod spec;
+mod tls;
 
 pub use alert::{ALERTS_CONTRACT, Herald, Watch, Watcher, check_alert};
 pub use call::Calls;
-pub use connector::{Connector, Use};
+pub use connector::{Connector, Use, typed_settings};
 pub use delivery::{Attempts, Courier, DELIVERIES_CONTRACT, Delivery, Route, State, Stretch, Tally};
-pub use grants::{AddressRule, ForTenant, Grants, Permit, SecretSource};
+pub use grants::{AddressRule, ForTenant, Grants, Permit, Secret, SecretSource, Text, Vault};
 pub use lookup::{Failing, Fetch, Fetcher, lookup_object};
-pub use outlet::Failure;
+pub use outlet::{Failure, first_that_answers};
 pub use spec::{Alert, Field, FieldType, Lookup, Span};
+pub use tls::{Pems, Tls, server_config};

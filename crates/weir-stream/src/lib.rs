@@ -13,6 +13,7 @@ pub mod consumer;
 mod flush;
 mod gather;
 mod index;
+mod intake;
 mod layout;
 mod migrate;
 mod push;
@@ -39,6 +40,7 @@ mod upkeep;
 mod view;
 mod write;
 
+pub use intake::{Content, Durable, Flag, Intake, Item, Message, Remap, SOURCE_MARK, Taking, Verdict};
 pub use push::Push;
 pub use read::Cursor;
 pub use receipt::{Cause, Receipt, Rejection};

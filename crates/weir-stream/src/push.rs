@@ -87,7 +87,7 @@ impl Stream {
     }
 }
 
-fn judge(gate: &Gate, push: &Push, referenced: &[Referenced]) -> Result<Vec<Judged>> {
+pub(crate) fn judge(gate: &Gate, push: &Push, referenced: &[Referenced]) -> Result<Vec<Judged>> {
     let too_large = |what: String| {
         Err(Error::new(ErrorKind::TooLarge, format!("the request has {what}"))
             .hint("send it in parts, as `weir push` does"))

@@ -12,6 +12,7 @@ use weir_store::log::Lane;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use crate::columns::*;
+use crate::intake::{record_in, topic_in};
 use crate::transaction::Transaction;
 
 pub(crate) struct Refused {
@@ -87,7 +88,12 @@ impl Transaction<'_> {
             set_reasons(&mut rows, &records().map(|record| record.reasons.as_slice()).collect::<Vec<_>>());
             rows.set(SERIES, records().map(|record| record.series.as_deref()).collect::<StringViewArray>());
             rows.set(TIME, records().map(|it| it.time).collect::<TimestampMicrosecondArray>().with_timezone("UTC"));
-            rows.set(SOURCE, repeated(source, kept.len()));
+            match records().any(|record| record.framing.message.is_some()) {
+                true => {
+                    rows.set(SOURCE, records().map(|it| topic_in(&it.framing).or(source)).collect::<StringViewArray>())
+                }
+                false => rows.set(SOURCE, repeated(source, kept.len())),
+            }
             rows.set(ROW, Int64Array::from_iter_values(records().map(|record| record.row as i64)));
             rows.set(FRAMING, framings.finish());
             rows.set(GROUP, repeated(group, kept.len()));
@@ -112,8 +118,7 @@ pub(crate) fn set_reasons(rows: &mut Rows, reasons: &[&[Reason]]) {
     rows.set(RULE, reasons.iter().map(|reasons| Some(reasons.first()?.rule.as_str())).collect::<StringViewArray>());
 }
 
-/// Quarantined rows as chunks to decode, in order, each with the rows that it was made from.
-pub(crate) fn chunks(stored: &RecordBatch, encoding: Option<&str>) -> Result<Vec<(RecordBatch, Chunk)>> {
+pub(crate) fn framings(stored: &RecordBatch) -> Result<Vec<Framing>> {
     let mut framings: Vec<Framing> = Vec::with_capacity(stored.num_rows());
     for row in 0..stored.num_rows() {
         let text = text_at(stored, FRAMING, row);
@@ -122,9 +127,18 @@ pub(crate) fn chunks(stored: &RecordBatch, encoding: Option<&str>) -> Result<Vec
             _ => serde_json::from_str(text.unwrap_or("{}")).context("reading a record's framing")?,
         });
     }
-    let raw =
-        |row| bytes_at(stored, RAW_BYTES, row).or(text_at(stored, RAW, row).map(str::as_bytes)).unwrap_or_default();
-    let originals: Vec<_> = framings.iter().enumerate().map(|(row, framing)| (raw(row), framing)).collect();
+    Ok(framings)
+}
+
+pub(crate) fn raw_at(stored: &RecordBatch, row: usize) -> &[u8] {
+    bytes_at(stored, RAW_BYTES, row).or(text_at(stored, RAW, row).map(str::as_bytes)).unwrap_or_default()
+}
+
+/// Quarantined rows as chunks to decode, in order, each with the rows that it was made from.
+pub(crate) fn chunks(stored: &RecordBatch, encoding: Option<&str>) -> Result<Vec<(RecordBatch, Chunk)>> {
+    let framings = framings(stored)?;
+    let original = |(row, framing)| (record_in(framing).map_or(raw_at(stored, row), str::as_bytes), framing);
+    let originals: Vec<_> = framings.iter().enumerate().map(original).collect();
     let mut start = 0;
     let chunk = |run: &[(&[u8], &Framing)]| {
         start += run.len();

@@ -10,11 +10,12 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use weir_core::{Error, ErrorKind, Result};
-use weir_quality::{Change, Gate, Op, Outcome, Reason, Referenced};
+use weir_quality::{Change, Gate, Judged, Op, Outcome, Reason, Referenced};
 use weir_sql::{SqlEngine, sql_error};
 use weir_store::log::Lane;
 
 use crate::columns::*;
+use crate::intake::{DECODED, Remap, Remapped};
 use crate::quarantine::{atomic_reason, chunks, reasons_text, set_reasons};
 use crate::transaction::Transaction;
 use crate::{Cause, Definition, Stream, compute};
@@ -59,6 +60,7 @@ struct Replayer<'a> {
     /// The definition's gate, with the corrections.
     gate: Gate,
     referenced: &'a [Referenced],
+    remap: Option<&'a dyn Remap>,
     outcome: Replayed,
 }
 
@@ -70,6 +72,7 @@ impl Stream {
         definition: &Arc<Definition>,
         referenced: &[Referenced],
         engine: &SqlEngine,
+        remap: Option<&dyn Remap>,
     ) -> Result<Replayed> {
         let changes_data = replay.replace || replay.discard || !replay.set.is_empty();
         if changes_data && !replay.dry_run && replay.reason.as_deref().is_none_or(|reason| reason.trim().is_empty()) {
@@ -79,8 +82,8 @@ impl Stream {
         let mut gate = Gate::new(&definition.gate.object, &mut Vec::new())
             .ok_or_else(|| Error::internal("the contract no longer compiles"))?;
         replay.set.iter().try_for_each(|(property, text)| gate.decoder.correct(property, text))?;
-        let mut replayer =
-            Replayer { stream: self, replay, producer, definition, gate, referenced, outcome: Replayed::default() };
+        let outcome = Replayed::default();
+        let mut replayer = Replayer { stream: self, replay, producer, definition, gate, referenced, remap, outcome };
 
         let order = format!("order by {ARRIVAL}");
         let mut batches = self.snapshot().select(engine, Lane::Quarantine, replay.condition.as_deref(), &order).await?;
@@ -102,8 +105,23 @@ impl Stream {
     }
 }
 
+/// How a row leaves quarantine, or why it stays.
+pub(crate) type Fate = Result<&'static str, Vec<Reason>>;
+
+pub(crate) fn fate(gate: &Gate, judged: &Judged, row: usize, outcome: Outcome) -> Fate {
+    match outcome {
+        Outcome::Accepted(Change { op: Op::Stale, .. }) => Ok("outdated"),
+        Outcome::Accepted(_) => Ok("released"),
+        Outcome::Duplicate { .. } => Ok("duplicate"),
+        refused => Err(gate.reasons(judged, row, refused)),
+    }
+}
+
 impl Replayer<'_> {
     async fn take(&mut self, unit: Vec<RecordBatch>) -> Result<()> {
+        // Before the lock is taken, since a source may have to ask another server.
+        let remap = self.remap.filter(|_| !self.replay.discard);
+        let remapped = Remapped::of(&unit, remap, self.replay.dry_run).await?;
         let mut transaction = self.stream.begin(self.producer, self.replay.reason.as_deref()).await?;
         if !Arc::ptr_eq(&transaction.definition, self.definition) {
             return Err(Error::new(ErrorKind::Conflict, "the contract changed during the replay")
@@ -111,8 +129,22 @@ impl Replayer<'_> {
         }
         let is_atomic = unit.first().is_some_and(|rows| text_at(rows, GROUP, 0).is_some());
         let mut tried = Vec::new();
-        for stored in unit {
+        let runs = unit.iter().flat_map(|stored| remapped.runs(stored));
+        for (stored, are_messages) in runs.collect::<Vec<_>>() {
             let stored = transaction.still_alive(Lane::Quarantine, &stored)?;
+            if are_messages {
+                let judging = (&self.gate, self.referenced);
+                let (fates, receipt) = transaction.take_again(&stored, &remapped, judging, self.replay.replace).await?;
+                self.outcome.released += receipt.accepted;
+                self.outcome.duplicates += receipt.duplicates;
+                self.outcome.pending += receipt.quarantined;
+                receipt
+                    .causes
+                    .iter()
+                    .for_each(|it| Cause::add(&mut self.outcome.causes, &it.property, &it.rule, it.rows));
+                tried.push((stored, fates));
+                continue;
+            }
             if self.replay.discard {
                 self.outcome.discarded += stored.num_rows() as u64;
                 transaction.supersede(
@@ -137,13 +169,8 @@ impl Replayer<'_> {
                     (0..stored.num_rows()).map(|row| number_at(arrivals, row).unwrap_or(0)).collect();
                 transaction.yield_to_confirmations(&judged, &mut arrivals).await?;
                 let outcomes = transaction.admit(&judged, |row| arrivals[row], self.replay.replace).await?;
-                let fate = |(row, outcome)| match outcome {
-                    Outcome::Accepted(Change { op: Op::Stale, .. }) => Ok("outdated"),
-                    Outcome::Accepted(_) => Ok("released"),
-                    Outcome::Duplicate { .. } => Ok("duplicate"),
-                    refused => Err(self.gate.reasons(&judged, row, refused)),
-                };
-                let fates: Vec<_> = outcomes.into_iter().enumerate().map(fate).collect();
+                let fates: Vec<_> =
+                    outcomes.iter().enumerate().map(|(row, it)| fate(&self.gate, &judged, row, *it)).collect();
                 tried.push((stored, fates));
             }
         }
@@ -159,17 +186,13 @@ impl Replayer<'_> {
     }
 
     /// Records how each row left quarantine, or why it stays if that has changed.
-    fn mark(
-        &mut self,
-        transaction: &mut Transaction,
-        stored: &RecordBatch,
-        fates: Vec<Result<&str, Vec<Reason>>>,
-    ) -> Result<()> {
+    fn mark(&mut self, transaction: &mut Transaction, stored: &RecordBatch, fates: Vec<Fate>) -> Result<()> {
         let mut new_reasons = Vec::new();
         for (row, fate) in fates.iter().enumerate() {
             match fate {
                 Ok("released") => self.outcome.released += 1,
                 Ok("outdated") => self.outcome.outdated += 1,
+                Ok(DECODED) => {}
                 Ok(_) => self.outcome.duplicates += 1,
                 Err(reasons) => {
                     self.outcome.pending += 1;

@@ -77,9 +77,8 @@ impl Snapshot {
 
     /// Whether it has rows, and no consumer has ever written to it.
     pub fn holds_pushed_rows(&self) -> bool {
-        let is_marked =
-            !self.manifest.marks.is_empty() || self.tail.iter().any(|it| !it.commit.header.marks.is_empty());
-        !is_marked && self.rows() > 0
+        let marks = self.tail.iter().map(|entry| &entry.commit.header.marks).chain([&self.manifest.marks]);
+        marks.flat_map(|marks| marks.keys()).all(|name| name.starts_with(crate::SOURCE_MARK)) && self.rows() > 0
     }
 
     fn alive(&self, lane: Lane) -> u64 {

@@ -65,6 +65,7 @@ enum Command {
     Trace(trace::Trace),
     Pipelines(pipelines::Pipelines),
     Templates(templates::Templates),
+    #[command(visible_alias = "connector")]
     Connectors(connectors::Connectors),
     Replay(replay::Replay),
     Retract(retract::Retract),

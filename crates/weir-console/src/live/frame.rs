@@ -11,7 +11,7 @@ use super::widgets::prose;
 use super::{assets, links};
 
 /// Each with the pages that belong to it. The first is where it leads.
-const SECTIONS: [(&str, &[&str]); 10] = [
+const SECTIONS: [(&str, &[&str]); 11] = [
     ("Overview", &[""]),
     ("Incidents", &["incidents", "incident"]),
     ("Quarantine", &["quarantine"]),
@@ -19,6 +19,7 @@ const SECTIONS: [(&str, &[&str]); 10] = [
     ("Catalog", &["catalog", "stream", "contract", "new-stream"]),
     ("Entities", &["entities", "entity"]),
     ("Pipelines", &["pipelines", "pipeline", "templates", "template"]),
+    ("Connectors", &["connectors"]),
     ("Lineage", &["lineage", "trace", "forecast"]),
     ("SQL", &["sql"]),
     ("Files", &["files"]),

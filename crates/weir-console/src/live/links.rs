@@ -40,6 +40,7 @@ pub fn named(kind: &str, name: &str) -> Option<String> {
         "column" => of_stream("contract", name.rsplit_once('.')?.0),
         "entities" => to("entities", &[("type", name.strip_prefix("entities.")?)]),
         "pipeline" | "alert" => pipeline(name),
+        "connector" => to("connectors", &[]),
         "template" => to("template", &[("template", name)]),
         _ => return None,
     })

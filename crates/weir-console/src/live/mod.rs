@@ -75,6 +75,7 @@ impl Console {
             ("entity", page(pages::entities::entity)),
             ("pipelines", page(pages::pipelines::list)),
             ("pipeline", page(pages::pipelines::pipeline)),
+            ("connectors", page(pages::connectors::list)),
             ("templates", page(pages::templates::list)),
             ("template", page(pages::templates::form)),
             ("lineage", page(pages::lineage::graph)),

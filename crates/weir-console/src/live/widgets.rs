@@ -59,8 +59,8 @@ pub fn tile(label: &str, figure: &str, tone: &str, link: &str) -> Markup {
 pub fn badge(state: &str) -> Markup {
     let tone = match state {
         "ok" | "running" | "resolved" => "good",
-        "acknowledged" | "computing" | "held" | "holding" | "suspect" | "paused" => "caution",
-        "muted" | "unwatched" | "learning" | "resting" | "unknown" => "",
+        "acknowledged" | "computing" | "connecting" | "held" | "holding" | "suspect" | "paused" => "caution",
+        "muted" | "unwatched" | "learning" | "resting" | "unknown" | "unused" => "",
         _ => "bad",
     };
     html! { span class={ "badge " (tone) } { (state) } }

@@ -134,6 +134,9 @@ impl Session {
                 graph.add(if to.properties.is_empty() { flow } else { flow.of_columns(links) });
             }
         }
+        for (source, stream) in self.source_streams() {
+            graph.add(Flow::new(NodeKind::Connector.named(source), NodeKind::Stream.named(stream), Relation::Rows));
+        }
         self.entity_tables().iter().for_each(|table| graph.add_node(entities_of(&table.name), None));
         for planned in self.tenant.pipelines.planned.read().iter() {
             add_pipeline(&mut graph, &planned.spec, &planned.outline);

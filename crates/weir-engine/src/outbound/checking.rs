@@ -19,8 +19,8 @@ impl Session {
     pub(crate) fn check_connectors(&self, declared: &Declared, changes: &[ResourceChange]) -> Result<Vec<String>> {
         let (connectors, mut notices) = (self.connectors_in(declared)?, Vec::new());
         for change in changes.iter().filter(|it| it.kind == Kind::Connector && self.engine.options.runs_pipelines) {
-            let ((connector, permit), record) =
-                (&connectors[&change.name], &declared.0[&(change.kind, change.name.clone())]);
+            let Some((connector, permit)) = connectors.get(&change.name) else { continue };
+            let record = &declared.0[&(change.kind, change.name.clone())];
             match connector.check(permit).map_err(|error| faulty(&record.file, error)) {
                 Err(error) if change.action == Action::Unchanged => notices.push(error.message),
                 checked => checked?,
@@ -33,7 +33,7 @@ impl Session {
     pub(crate) fn check_outbound(spec: &Spec, known: &Known, connectors: &Connectors) -> Result<()> {
         for (name, wanted) in uses(spec) {
             let (connector, _) = connectors.get(name).ok_or_else(|| {
-                Error::invalid(format!("there is no connector `{name}`"))
+                Error::invalid(format!("there is no connector `{name}` to send to"))
                     .hint(text::suggest(name, connectors.keys().map(String::as_str)))
             })?;
             connector.check_use(wanted)?;

@@ -19,7 +19,9 @@ const SUBSCRIPTION: &str = "subscription";
 #[serde(rename_all = "lowercase")]
 pub enum ConnectorState {
     Ok,
-    /// Something that it was given failed, and will be tried again.
+    /// A source that has yet to reach the other side.
+    Connecting,
+    /// Its connection, or something that it was given, failed, and will be tried again.
     Failing,
     Paused,
     /// No pipeline names it, and it has no `owners`.
@@ -33,7 +35,7 @@ pub struct ConnectorInfo {
     pub type_name: String,
     pub description: Option<String>,
     pub state: ConnectorState,
-    /// Changes that it has yet to pass, and keys that it has yet to look up.
+    /// Changes that it has yet to pass, and keys that it has yet to look up. For a source, what waits to be read.
     pub lag: u64,
     /// Notices and changes.
     pub delivered: u64,
@@ -43,9 +45,15 @@ pub struct ConnectorInfo {
     /// Why it is failing, or else why the last of those set aside was refused.
     pub last_error: Option<String>,
     pub pipelines: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<crate::SourceInfo>,
 }
 
 impl ConnectorInfo {
+    pub fn is_subscription(&self) -> bool {
+        self.type_name == SUBSCRIPTION
+    }
+
     fn new(name: &str, type_name: &str, is_paused: bool, error: Option<String>, tallies: Vec<Tally>) -> Self {
         Self {
             name: name.to_owned(),
@@ -62,6 +70,7 @@ impl ConnectorInfo {
             last_delivered_at: tallies.iter().filter_map(|it| it.last_delivered_at.clone()).max(),
             last_error: error.or_else(|| tallies.into_iter().find_map(|it| it.last_refusal)),
             pipelines: Vec::new(),
+            source: None,
         }
     }
 
@@ -70,18 +79,23 @@ impl ConnectorInfo {
     }
 }
 
-fn with_hint(Error { message, hint, .. }: Error) -> String {
+pub(crate) fn with_hint(Error { message, hint, .. }: Error) -> String {
     [message].into_iter().chain(hint).collect::<Vec<_>>().join("; ")
 }
 
 impl Session {
-    /// Then the NGSI subscriptions, each by its id.
+    /// Sources first, and last the NGSI subscriptions, each by its id.
     pub fn connectors(&self) -> Result<Vec<ConnectorInfo>> {
         self.require(Role::Viewer)?;
         let connectors = self.connectors_in(&self.tenant.declared.read())?;
         let subscribers = self.open_broker().map(|broker| broker.subscribers()).unwrap_or_default();
         let declared = connectors.values().map(|(connector, _)| self.connector_info(connector));
-        Ok(declared.chain(subscribers.into_iter().map(ConnectorInfo::of_subscription)).collect())
+        Ok(self
+            .source_infos()?
+            .into_iter()
+            .chain(declared)
+            .chain(subscribers.into_iter().map(ConnectorInfo::of_subscription))
+            .collect())
     }
 
     pub fn connector(&self, name: &str) -> Result<ConnectorInfo> {
@@ -119,7 +133,7 @@ impl Session {
 
     fn declared_connector(&self, name: &str) -> Result<ConnectorInfo> {
         match self.connector(name)? {
-            info if info.type_name == SUBSCRIPTION => {
+            info if info.is_subscription() => {
                 Err(Error::invalid(format!("`{}` is a subscription", text::clipped(name)))
                     .hint("pause or delete it through the NGSI API that made it"))
             }
@@ -134,7 +148,7 @@ impl Session {
         to_completion(async move {
             let _alone = session.tenant.declaring.lock().await;
             session.set_paused(&pause_name(&name), is_paused).await?;
-            session.start_outbound().await?;
+            session.start_outbound().await.and(session.start_sources().await)?;
             session.connector(&name)
         })
         .await
@@ -170,7 +184,11 @@ impl Session {
                 format!("these pipelines use `{name}`: {}", text::listed(&pipelines, 20)),
             ));
         }
+        let source = self.tenant.inbound.opened(name);
         self.delete_resource(Kind::Connector, name).await?;
-        self.set_paused(&pause_name(name), false).await
+        self.set_paused(&pause_name(name), false).await?;
+        let Some(source) = source else { return Ok(()) };
+        let left = |error: Error| error.within(format_args!("`{name}` is deleted, but what it held upstream is left"));
+        source.remove().await.map_err(left)
     }
 }

@@ -70,6 +70,7 @@ impl Session {
         let (pipelines, outbound) =
             (&self.tenant.pipelines, self.start_outbound().await.and(self.start_monitors().await));
         let outbound = outbound.and(self.start_links().await).and(self.start_mirrors().await);
+        let outbound = outbound.and(self.start_sources().await);
         for planned in { pipelines.planned.read().clone() }.iter().filter(|_| self.engine.options.runs_pipelines) {
             let name = &planned.spec.name;
             if pipelines.started.lock().contains_key(name) {

@@ -214,7 +214,7 @@ fn written(date: NaiveDate, time: NaiveTime, offset_seconds: Option<i32>) -> Opt
 }
 
 /// A count in the wrong unit lands in January 1970 or far in the future; neither may be stored quietly.
-fn epoch(text: &str, unit_nanos: i64) -> Result<Instant, Problem> {
+pub fn epoch(text: &str, unit_nanos: i64) -> Result<Instant, Problem> {
     const PLAUSIBLE_MICROS: std::ops::Range<i128> = 31_536_000_000_000..32_503_680_000_000_000;
     let nanos = number::decimal(text, unit_nanos.ilog10() as u8, Marks::STANDARD)?;
     if !PLAUSIBLE_MICROS.contains(&(nanos / 1000)) {

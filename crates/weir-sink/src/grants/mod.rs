@@ -11,7 +11,7 @@ use weir_core::{Context, Error, ErrorKind, Result};
 
 pub use self::address::AddressRule;
 pub use self::secret::SecretSource;
-pub(crate) use self::secret::{Secret, Text, Vault};
+pub use self::secret::{Secret, Text, Vault};
 
 /// Written `TENANT=GRANT`, `*=GRANT` for every tenant, or `GRANT` for the tenant `default`.
 #[derive(Debug, Clone)]
@@ -86,7 +86,7 @@ pub struct Permit {
 }
 
 impl Permit {
-    pub(crate) fn is_trusted(&self) -> bool {
+    pub fn is_trusted(&self) -> bool {
         self.trusted_in.is_some()
     }
 
@@ -101,7 +101,7 @@ impl Permit {
     }
 
     /// Refuses a host that no grant covers, whatever it resolves to.
-    pub(crate) fn check_host(&self, host: &str, port: u16) -> Result<()> {
+    pub fn check_host(&self, host: &str, port: u16) -> Result<()> {
         let could_be_granted = |rule: &AddressRule| match address::literal(host) {
             Some(ip) => rule.admits(host, SocketAddr::new(ip, port)),
             None => rule.could_admit(host, port),
@@ -111,7 +111,7 @@ impl Permit {
     }
 
     /// The host's granted addresses, of which there is at least one. Connect to these, and never by the name.
-    pub(crate) async fn resolve(&self, host: &str, port: u16) -> Result<Vec<SocketAddr>> {
+    pub async fn resolve(&self, host: &str, port: u16) -> Result<Vec<SocketAddr>> {
         self.check_host(host, port)?;
         let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
         let is_granted = |it: &SocketAddr| self.is_trusted() || self.addresses.iter().any(|by| by.admits(host, *it));
@@ -120,7 +120,7 @@ impl Permit {
     }
 
     /// A relative path starts in the tenant's first granted folder, or else in the project. It need not exist yet.
-    pub(crate) fn folder(&self, path: &Path) -> Result<PathBuf> {
+    pub fn folder(&self, path: &Path) -> Result<PathBuf> {
         let refusal = || self.not_granted("folder", &path.display().to_string(), "DIR");
         let whole = self.folders.first().or(self.trusted_in.as_ref()).ok_or_else(refusal)?.join(path);
         if self.is_trusted() {

@@ -23,19 +23,19 @@ pub(super) struct Value(String);
 /// Written `{secret: NAME}`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "serde_json::Value")]
-pub(crate) struct Secret {
+pub struct Secret {
     secret: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "write text, or {secret: NAME}")]
-pub(crate) enum Text {
+pub enum Text {
     Plain(String),
     Secret(Secret),
 }
 
 /// Gives out one connector's secrets, and remembers what to hide.
-pub(crate) struct Vault {
+pub struct Vault {
     pub permit: Permit,
     hidden: Vec<String>,
 }

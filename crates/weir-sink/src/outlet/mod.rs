@@ -52,7 +52,7 @@ pub(crate) async fn promptly<T>(
 }
 
 /// Tries a host's addresses in turn, since `localhost` is often two and only one listens.
-async fn first_that_answers<A, T, F>(addresses: Vec<A>, connect: impl Fn(A) -> F) -> Result<T, Error>
+pub async fn first_that_answers<A, T, F>(addresses: Vec<A>, connect: impl Fn(A) -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {

@@ -79,7 +79,8 @@ impl World {
             }
             Action::Replay(kind) => {
                 let stream = self.stream(kind);
-                let outcome = stream.replay(&Replay::default(), "test", &stream.definition(), &[], &self.sql).await;
+                let outcome =
+                    stream.replay(&Replay::default(), "test", &stream.definition(), &[], &self.sql, None).await;
                 self.record(kind, outcome.map(drop), Model::replay)
             }
             Action::Retract(kind, id) => {

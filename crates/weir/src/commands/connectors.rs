@@ -8,7 +8,9 @@ use super::pipelines::One;
 use crate::client::Connection;
 use crate::terminal::{self, Output};
 
-const COLUMNS: [&str; 7] = ["name", "type", "state", "lag", "delivered", "refused", "last_error"];
+const OF_SOURCES: [&str; 9] =
+    ["name", "type", "stream", "state", "lag", "accepted", "quarantined", "duplicates", "last_error"];
+const OF_OTHERS: [&str; 7] = ["name", "type", "state", "lag", "delivered", "refused", "last_error"];
 
 /// List the connectors with their state, lag and last error, or act on one
 #[derive(Args)]
@@ -27,7 +29,8 @@ pub struct Connectors {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Hold what is meant for it until it is resumed
+    Test(super::connector_test::Test),
+    /// Stop reading from it, or hold what is meant for it, until it is resumed
     #[command(after_help = "Example:\n  weir connectors pause warehouse")]
     Pause(One),
     /// Go on from where it was paused
@@ -41,14 +44,28 @@ enum Action {
     Delete(One),
 }
 
+/// One of the sources, and one of the rest.
+fn tables(connectors: Vec<Value>) -> Result<Vec<String>> {
+    let (mut sources, others): (Vec<_>, Vec<_>) = connectors.into_iter().partition(|it| it["source"].is_object());
+    for source in sources.iter_mut().filter_map(Value::as_object_mut) {
+        source.extend(source["source"].as_object().cloned().unwrap_or_default());
+    }
+    let mut lines = if sources.is_empty() { Vec::new() } else { terminal::table_of(&sources, OF_SOURCES)? };
+    if sources.is_empty() || !others.is_empty() {
+        lines.extend(terminal::table_of(&others, OF_OTHERS)?);
+    }
+    Ok(lines)
+}
+
 impl Connectors {
     pub fn run(self) -> Result<Status> {
         let post = |one: &One, action| one.connection.open()?.post::<Value>(&["connectors", &one.name, action], &());
         let (output, shown, lines) = match &self.action {
             None => {
                 let connectors: Vec<Value> = self.connection.open()?.get(&["connectors"])?;
-                (&self.output, json!(connectors), terminal::table_of(&connectors, COLUMNS)?)
+                (&self.output, json!(connectors), tables(connectors)?)
             }
+            Some(Action::Test(test)) => return test.run(),
             Some(Action::Pause(one)) => (&one.output, post(one, "pause")?, vec![format!("{} is paused", one.name)]),
             Some(Action::Resume(one)) => (&one.output, post(one, "resume")?, vec![format!("{} goes on", one.name)]),
             Some(Action::Resend(one)) => {

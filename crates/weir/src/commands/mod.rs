@@ -4,6 +4,7 @@ pub mod apply;
 pub mod backup;
 pub mod catalog;
 pub mod check;
+mod connector_test;
 pub mod connectors;
 pub mod demo;
 pub mod diff;

@@ -3,6 +3,7 @@
 mod broker;
 pub mod catalog;
 mod changes;
+pub mod connectors;
 pub mod contract;
 pub mod device;
 pub mod devices;

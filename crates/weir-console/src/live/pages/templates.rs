@@ -127,7 +127,9 @@ fn choices(visit: &Visit, template: &Template, parameter: &Parameter) -> Result<
     Ok(Some(match (parameter.kind, parameter.of.first()) {
         (Kind::Enum, _) => parameter.values.clone(),
         (Kind::Stream, _) => session.streams()?.into_iter().map(|it| it.name).collect(),
-        (Kind::Connector, _) => session.connectors()?.into_iter().map(|it| it.name).collect(),
+        (Kind::Connector, _) => {
+            session.connectors()?.into_iter().filter(|it| it.source.is_none()).map(|it| it.name).collect()
+        }
         (Kind::Column | Kind::Columns, Some(stream)) => {
             let definition = chosen_stream(visit, template, stream).and_then(|name| session.definition(name).ok());
             let properties = definition.iter().flat_map(|it| &it.gate.object.properties);

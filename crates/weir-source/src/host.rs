@@ -1,0 +1,16 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use weir_core::Result;
+use weir_stream::{Durable, Intake, Stream};
+
+/// What a source needs of its tenant, as the one in whose name it writes.
+#[async_trait]
+pub trait Host: Send + Sync {
+    fn tenant(&self) -> &str;
+
+    /// One that may be written to.
+    fn stream(&self, name: &str) -> Result<Arc<Stream>>;
+
+    async fn take_in(&self, stream: &str, intake: &Intake) -> Result<Durable>;
+}

@@ -1,0 +1,19 @@
+//! The types of source.
+
+use serde::Deserialize;
+use weir_core::Result;
+use weir_sink::Vault;
+
+use crate::Source;
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Settings {}
+
+impl Settings {
+    /// Refuses settings that cannot work, and whatever is not granted. Nothing is called.
+    pub fn open(&self, vault: &mut Vault) -> Result<Box<dyn Source>> {
+        let _ = vault;
+        match *self {}
+    }
+}
