@@ -190,7 +190,7 @@ fn refuse_data_without_catalog(folder: &Path) -> Result<()> {
     }
 }
 
-fn compile_stored(record: &ContractRecord) -> Result<Compiled> {
+pub(crate) fn compile_stored(record: &ContractRecord) -> Result<Compiled> {
     let variables: Variables = serde_json::from_str(&record.variables).context("reading a stored contract")?;
     crate::Resource { name: record.file.clone(), text: record.text.clone(), variables }.compile()
 }

@@ -15,6 +15,7 @@ mod outbound;
 mod pipelines;
 mod query;
 mod records;
+mod registry;
 mod runner;
 mod steps;
 mod system_streams;

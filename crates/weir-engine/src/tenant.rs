@@ -15,6 +15,7 @@ use crate::lineage::Jobs;
 use crate::monitors::Monitors;
 use crate::outbound::Outbound;
 use crate::pipelines::Pipelines;
+use crate::registry::Schemas;
 use crate::system_streams::own_prefix;
 
 pub(crate) struct Tenant {
@@ -28,6 +29,7 @@ pub(crate) struct Tenant {
     pub inbound: Inbound,
     pub outbound: Outbound,
     pub entities: Entities,
+    pub schemas: Schemas,
     pub jobs: Jobs,
     /// Changes to what is declared go one at a time.
     pub declaring: tokio::sync::Mutex<()>,
@@ -46,6 +48,7 @@ impl Tenant {
             inbound: Inbound::default(),
             outbound: Outbound::default(),
             entities: Entities::default(),
+            schemas: Schemas::default(),
             jobs: Jobs::default(),
             declaring: Default::default(),
         }

@@ -28,15 +28,19 @@ pub struct Exported {
 
 /// Exports the named object, or else all. A JSON Schema or an Avro schema describes one.
 pub fn export(format: ExportFormat, contract: &Contract, object: Option<&str>) -> Result<Exported> {
-    let mut objects = match object {
+    let objects = match object {
         Some(name) => vec![contract.object(name)?.clone()],
         None => contract.objects.clone(),
     };
+    export_objects(format, objects, &contract.document.name)
+}
+
+/// `file` is where they are from.
+pub fn export_objects(format: ExportFormat, mut objects: Vec<Object>, file: &str) -> Result<Exported> {
     for object in &mut objects {
         std::mem::take(&mut object.rules).into_iter().for_each(|rule| add_rule(object, rule));
     }
     let mut notes = Notes::default();
-    let file = &contract.document.name;
     let text = match (format, &mut objects[..]) {
         (_, []) => return Err(Error::invalid(format!("{file} has no schema object"))),
         (ExportFormat::JsonSchema, [only]) => format!("{:#}\n", json_schema::schema(only, &mut notes)),

@@ -22,6 +22,8 @@ use serde_json::Value;
 use weir_contract::Contract;
 use weir_core::{Context, Error, ErrorKind, Result, limits};
 
+pub use self::protobuf::check_protobuf_nesting;
+
 use crate::ImportFormat;
 use crate::notes::Notes;
 

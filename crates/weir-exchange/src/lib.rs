@@ -7,6 +7,6 @@ mod import;
 mod notes;
 mod sql;
 
-pub use export::{Exported, export, postgres_type};
+pub use export::{Exported, export, export_objects, postgres_type};
 pub use format::{ExportFormat, ImportFormat};
-pub use import::{Imported, Neighbours, import, import_among};
+pub use import::{Imported, Neighbours, check_protobuf_nesting, import, import_among};

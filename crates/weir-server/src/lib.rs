@@ -14,6 +14,7 @@ mod ngsi;
 mod pipelines;
 mod problem;
 mod push;
+mod registry;
 mod routes;
 mod sql;
 mod streams;

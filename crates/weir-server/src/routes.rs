@@ -29,6 +29,7 @@ pub(crate) fn router(server: Arc<Server>, pages: Router) -> Router {
     let mut document = Api::openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    crate::registry::describe(&mut document);
     let (router, document) = OpenApiRouter::with_openapi(document)
         .routes(routes!(health))
         .routes(routes!(description))
@@ -77,6 +78,7 @@ pub(crate) fn router(server: Arc<Server>, pages: Router) -> Router {
         .split_for_parts();
     router
         .merge(crate::ngsi::router())
+        .merge(crate::registry::router())
         .merge(pages.with_state(()))
         .fallback(not_found)
         .method_not_allowed_fallback(wrong_method)

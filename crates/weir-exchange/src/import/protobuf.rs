@@ -23,10 +23,16 @@ impl FileResolver for OneFile {
     }
 }
 
-fn compile(text: &str) -> Result<FileDescriptor> {
+/// Refuses source that would overflow the compiler's stack.
+pub fn check_protobuf_nesting(text: &str) -> Result<()> {
     if deepest_bracket(text) > limits::NESTING {
         return Err(Error::invalid(format!("nested more than {} levels deep", limits::NESTING)));
     }
+    Ok(())
+}
+
+fn compile(text: &str) -> Result<FileDescriptor> {
+    check_protobuf_nesting(text)?;
     let mut compiler = protox::Compiler::with_file_resolver(OneFile(text.to_owned()));
     compiler.include_source_info(true).open_file(FILE_NAME).map_err(|cause| {
         // The debug form has the line and column.

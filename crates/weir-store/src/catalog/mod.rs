@@ -94,6 +94,11 @@ pub trait Catalog: Send + Sync {
     async fn paused(&self, tenant: TenantId) -> Result<Vec<String>>;
     async fn set_paused(&self, tenant: TenantId, pipeline: &str, is_paused: bool) -> Result<()>;
 
+    /// The names and values of the schema registry's entries.
+    async fn schemas(&self, tenant: TenantId) -> Result<Vec<(String, String)>>;
+    /// Stores all of these entries, and removes those with no value, or does nothing.
+    async fn change_schemas(&self, tenant: TenantId, entries: &[(String, Option<String>)]) -> Result<()>;
+
     /// The whole catalog, as the file that a restored data folder has.
     async fn to_file(&self) -> Result<Vec<u8>>;
 

@@ -49,4 +49,12 @@ create table paused_pipelines (
     primary key (tenant, name)
 ) strict;
 
+-- The schema registry's subjects, schemas and settings, as JSON.
+create table registry_entries (
+    tenant integer not null references tenants,
+    name text not null,
+    value text not null,
+    primary key (tenant, name)
+) strict;
+
 pragma user_version = 1;

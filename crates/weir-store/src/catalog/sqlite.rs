@@ -232,6 +232,25 @@ impl Catalog for SqliteCatalog {
         query("select * from streams where name is null").try_map(stream).fetch_all(&self.0).await.context(READING)
     }
 
+    async fn schemas(&self, tenant: TenantId) -> Result<Vec<(String, String)>> {
+        let select = sqlx::query_as("select name, value from registry_entries where tenant = $1");
+        select.bind(tenant.0).fetch_all(&self.0).await.context(READING)
+    }
+
+    async fn change_schemas(&self, tenant: TenantId, entries: &[(String, Option<String>)]) -> Result<()> {
+        let mut transaction = self.0.begin().await.map_err(write_error)?;
+        for (name, value) in entries {
+            let change = match value {
+                Some(value) => {
+                    query("replace into registry_entries (value, tenant, name) values (?, ?, ?)").bind(value)
+                }
+                None => query("delete from registry_entries where tenant = ? and name = ?"),
+            };
+            change.bind(tenant.0).bind(name).execute(&mut *transaction).await.map_err(write_error)?;
+        }
+        transaction.commit().await.map_err(write_error)
+    }
+
     async fn to_file(&self) -> Result<Vec<u8>> {
         // With the only connection held and idle, the file is whole. A copy by SQLite would need room on a disk.
         let mut connection = self.0.acquire().await.context(READING)?;

@@ -28,6 +28,7 @@ mod operating;
 mod pipelines;
 mod pushing;
 mod queries;
+mod registry;
 mod rename;
 mod replay;
 mod reports;
