@@ -33,6 +33,7 @@ pub struct EngineOptions {
     pub sensor_memory_bytes: usize,
     /// If not, they run only when asked to, and nothing is sent out.
     pub runs_pipelines: bool,
+    pub listens_to_mqtt: bool,
     pub grants: weir_sink::Grants,
     pub ngsi: weir_ngsi::Options,
 }
@@ -46,6 +47,7 @@ impl EngineOptions {
             query_timeout: Duration::from_secs(600),
             sensor_memory_bytes: 1 << 30,
             runs_pipelines: false,
+            listens_to_mqtt: false,
             grants: Default::default(),
             ngsi: Default::default(),
         }

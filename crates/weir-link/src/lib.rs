@@ -7,6 +7,7 @@
 //!
 //! Only what a client writes passes the gates. So nothing that Weir writes to an entity becomes a record, and nothing loops.
 
+mod announced;
 mod binding;
 mod copier;
 mod follower;
@@ -17,6 +18,7 @@ mod recording;
 mod reflector;
 mod registrar;
 
+pub use announced::Device;
 pub use copier::Copier;
 pub use follower::Follower;
 pub use gates::{Bound, Gates};

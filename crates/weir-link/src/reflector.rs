@@ -74,7 +74,7 @@ impl<T: PartialEq> Pace<T> {
     }
 }
 
-fn dataset<'a>(stream: &'a str, parts: impl Iterator<Item = &'a str>) -> Name {
+pub(crate) fn dataset<'a>(stream: &'a str, parts: impl Iterator<Item = &'a str>) -> Name {
     let parts: Vec<_> =
         [stream].into_iter().chain(parts).map(|it| utf8_percent_encode(it, ESCAPED).to_string()).collect();
     format!("{OWN_DATASETS}{}", parts.join(":")).as_str().into()
@@ -105,7 +105,7 @@ fn drop_nulls(members: &mut Map<String, Value>) {
 }
 
 /// Writes the instances, and `isSilent` as it follows from them and from the entity's others.
-fn show(transaction: &mut Transaction, entity: &Entity, mut instances: Vec<Attribute>) -> Result<()> {
+pub(crate) fn show(transaction: &mut Transaction, entity: &Entity, mut instances: Vec<Attribute>) -> Result<()> {
     let others =
         entity.attributes.iter().filter(|old| old.shows_quality() && !instances.iter().any(|it| it.has_place_of(old)));
     let silences =

@@ -1,4 +1,4 @@
-//! Weir over HTTP.
+//! Weir over HTTP and MQTT.
 
 mod admin;
 mod auth;
@@ -10,6 +10,7 @@ mod contracts;
 mod incidents;
 mod lineage;
 mod metrics;
+mod mqtt;
 mod ngsi;
 mod pipelines;
 mod problem;
@@ -28,6 +29,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use weir_engine::{Engine, Role};
 
+pub use mqtt::{MqttListener, serve_mqtt};
 pub use problem::{ProblemDetails, status_of};
 
 /// How long requests in flight may take once the server has been told to stop.

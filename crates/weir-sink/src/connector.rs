@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use weir_core::{Error, Result};
 
 use crate::grants::Vault;
-use crate::outlet::{Outlet, mail, parquet, postgres, push, webhook};
+use crate::outlet::{Outlet, mail, mqtt, parquet, postgres, push, webhook};
 use crate::{Permit, Span, lookup};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -41,6 +41,7 @@ struct Written {
 pub(crate) enum Settings {
     Webhook(webhook::Settings),
     Mail(mail::Settings),
+    Mqtt(mqtt::Settings),
     Slack(push::ChatSettings),
     Teams(push::ChatSettings),
     Ntfy(push::NtfySettings),
@@ -105,7 +106,9 @@ impl Connector {
         let (fits, needed) = match (wanted, &self.settings) {
             (Use::Lookup, settings) => (matches!(settings, Settings::Http(_)), "a lookup needs one of type http"),
             (_, Settings::Http(_)) => (false, "it only serves lookups; to send to a URL, use the type webhook"),
-            (Use::Alerts, _) => (self.destination().is_none(), "alerts go to webhook, mail, slack, teams or ntfy"),
+            (Use::Alerts, _) => {
+                (self.destination().is_none(), "alerts go to webhook, mail, mqtt, slack, teams or ntfy")
+            }
             (Use::Sink, _) => (true, ""),
         };
         let message = || format!("the connector `{}` is of type {}", self.name, self.type_name);
@@ -122,7 +125,9 @@ impl Connector {
     }
 
     pub(crate) fn takes_backfill(&self) -> bool {
-        self.destination().is_some() || matches!(&self.settings, Settings::Webhook(settings) if settings.backfill)
+        self.destination().is_some()
+            || matches!(&self.settings, Settings::Webhook(settings) if settings.backfill)
+            || matches!(&self.settings, Settings::Mqtt(settings) if settings.backfill)
     }
 
     pub(crate) fn open(&self, permit: &Permit) -> Result<(Box<dyn Outlet>, Vault)> {
@@ -130,6 +135,7 @@ impl Connector {
         let outlet = match &self.settings {
             Settings::Webhook(settings) => settings.open(&mut vault),
             Settings::Mail(settings) => settings.open(&mut vault),
+            Settings::Mqtt(settings) => settings.open(&mut vault),
             Settings::Slack(settings) => settings.open(push::Service::Slack, &mut vault),
             Settings::Teams(settings) => settings.open(push::Service::Teams, &mut vault),
             Settings::Ntfy(settings) => settings.open(&mut vault),

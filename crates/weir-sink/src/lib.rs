@@ -5,6 +5,7 @@
 //! Each reaches the network, files and secrets only through a [`Permit`].
 
 mod alert;
+mod broker;
 mod call;
 mod connector;
 mod delivery;
@@ -15,9 +16,11 @@ mod lookup;
 mod outlet;
 pub mod records;
 mod spec;
+mod template;
 mod tls;
 
 pub use alert::{ALERTS_CONTRACT, Herald, Watch, Watcher, check_alert};
+pub use broker::{Broker, BrokerSettings};
 pub use call::Calls;
 pub use connector::{Connector, Use, typed_settings};
 pub use delivery::{Attempts, Courier, DELIVERIES_CONTRACT, Delivery, Route, State, Stretch, Tally};

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use weir_core::Result;
+use weir_link::Device;
 use weir_stream::{Durable, Intake, Stream};
 
 /// What a source needs of its tenant, as the one in whose name it writes.
@@ -13,4 +14,9 @@ pub trait Host: Send + Sync {
     fn stream(&self, name: &str) -> Result<Arc<Stream>>;
 
     async fn take_in(&self, stream: &str, intake: &Intake) -> Result<Durable>;
+
+    /// Makes or updates the entities of a source's devices.
+    async fn describe(&self, source: &str, stream: &str, devices: &[Device]) -> Result<()>;
+
+    fn listens_to_mqtt(&self) -> bool;
 }

@@ -7,7 +7,7 @@ use weir_core::{Error, Result, clock};
 use weir_stream::{Definition, Intake, Receipt, SOURCE_MARK, Taking};
 
 use crate::preview::Viewer;
-use crate::{Batch, Host, Opened};
+use crate::{Batch, Device, Host, Message, Opened, Received};
 
 #[derive(Clone)]
 pub struct Inlet {
@@ -52,7 +52,7 @@ impl Durable {
         if receipt.received() > 0 {
             status.last_received_at = Some(clock::now_micros());
         }
-        if !status.is_connected {
+        if !status.is_connected && receipt.received() > 0 {
             (status.is_connected, status.is_failing, status.error) = (true, false, None);
         }
         Ok(taking)
@@ -63,6 +63,10 @@ impl Inlet {
     /// The connector's.
     pub fn name(&self) -> &str {
         &self.source.connector.name
+    }
+
+    pub fn source(&self) -> &Opened {
+        &self.source
     }
 
     pub fn tenant(&self) -> &str {
@@ -115,6 +119,20 @@ impl Inlet {
             viewer.see(&intake.items, &commit.taking.verdicts, &self.source.vault);
         }
         Ok(Durable { commit, status: self.source.status.clone() })
+    }
+
+    /// Gives the source messages from Weir's own listener.
+    pub async fn receive(&self, messages: Vec<Message>) -> Result<Received> {
+        let subscriber = self.source.subscriber().ok_or_else(|| Error::internal("the source does not listen"))?;
+        subscriber.receive(messages, self).await
+    }
+
+    /// Returns once their entities are on disk.
+    pub async fn describe(&self, devices: Vec<Device>) -> Result<()> {
+        match devices.is_empty() || self.is_preview() {
+            true => Ok(()),
+            false => self.host.describe(self.name(), &self.source.connector.stream, &devices).await,
+        }
     }
 
     pub fn connected(&self) {

@@ -8,9 +8,12 @@ mod connector;
 mod host;
 mod inlet;
 mod mapping;
+mod mqtt;
 mod preview;
 mod pushed;
+mod reading;
 mod running;
+mod sparkplug;
 mod types;
 
 use async_trait::async_trait;
@@ -20,9 +23,12 @@ pub use batch::Batch;
 pub use connector::{Connector, is_source};
 pub use host::Host;
 pub use inlet::{Durable, Inlet, Status};
+pub use mqtt::{Received, Subscriber};
 pub use preview::{Preview, Previewed};
 pub use pushed::as_pushed;
 pub use running::Opened;
+pub use sparkplug::NAMESPACE as SPARKPLUG;
+pub use weir_link::Device;
 pub use weir_stream::{Flag, Message};
 
 #[async_trait]
@@ -37,6 +43,11 @@ pub trait Source: Send + Sync {
     async fn reread(&self, message: Message, batch: &mut Batch) -> Result<()> {
         batch.message(message);
         Ok(())
+    }
+
+    /// For a source that takes its messages from Weir's own MQTT listener.
+    fn subscriber(&self) -> Option<&dyn Subscriber> {
+        None
     }
 
     /// Gives back what it holds upstream, when its connector is deleted.

@@ -37,6 +37,10 @@ impl Opened {
         Inlet { source: self.clone(), host, viewer: None }
     }
 
+    pub fn subscriber(&self) -> Option<&dyn crate::Subscriber> {
+        self.source.subscriber()
+    }
+
     /// Runs until it is dropped.
     pub async fn run(self: Arc<Self>, host: Arc<dyn Host>) {
         let name = format!("{}/{}", host.tenant(), self.connector.name);

@@ -8,12 +8,17 @@ use crate::Source;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Settings {}
+pub(crate) enum Settings {
+    Mqtt(crate::mqtt::Settings),
+    Sparkplug(crate::sparkplug::Settings),
+}
 
 impl Settings {
     /// Refuses settings that cannot work, and whatever is not granted. Nothing is called.
     pub fn open(&self, vault: &mut Vault) -> Result<Box<dyn Source>> {
-        let _ = vault;
-        match *self {}
+        match self {
+            Self::Mqtt(settings) => settings.open(vault),
+            Self::Sparkplug(settings) => settings.open(vault),
+        }
     }
 }

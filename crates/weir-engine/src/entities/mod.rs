@@ -27,7 +27,7 @@ use crate::{Role, Session};
 
 pub(crate) const CHANGES_CONTRACT: &str = include_str!("changes.odcs.yaml");
 pub(crate) const DOCUMENTS_CONTRACT: &str = include_str!("documents.odcs.yaml");
-const CHANGES: &str = "entity_changes";
+pub(crate) const CHANGES: &str = "entity_changes";
 /// Not a table in SQL, since subscriptions hold their receivers' credentials.
 pub(crate) const DOCUMENTS: &str = "ngsi_documents";
 const CHECKPOINTS_FOLDER: &str = "entities";

@@ -106,6 +106,12 @@ impl Session {
             _ => return Err(Error::invalid("give a source's name or its file").hint("a source's file has `stream`")),
         };
         let opened = Opened::new(connector, &permit, Arc::default())?;
-        opened.preview(Arc::new(self.clone()), (count, Duration::from_secs(seconds)), |_| ()).await
+        let listen = |inlet: &weir_source::Inlet| {
+            let (inlet, mut tests) = (Arc::new(inlet.clone()), self.tenant.inbound.tests.lock());
+            tests.retain(|test| test.strong_count() > 0);
+            tests.push(Arc::downgrade(&inlet));
+            inlet
+        };
+        opened.preview(Arc::new(self.clone()), (count, Duration::from_secs(seconds)), listen).await
     }
 }

@@ -1,10 +1,12 @@
 //! A tenant's sources.
 
 mod control;
+mod publishing;
 mod running;
 mod taking;
 
 pub use control::{SourceInfo, SourceTest};
+pub use publishing::{Fate, Published};
 pub(crate) use running::Inbound;
 pub(crate) use taking::Replaying;
 

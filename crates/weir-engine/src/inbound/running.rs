@@ -1,13 +1,13 @@
 //! Keeps each source running.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 use tokio_util::task::AbortOnDropHandle;
 use weir_core::Result;
 use weir_sink::Permit;
-use weir_source::{Connector, Opened, Status};
+use weir_source::{Connector, Inlet, Opened, Status};
 
 use crate::outbound::pause_name;
 use crate::{Role, Session};
@@ -15,6 +15,8 @@ use crate::{Role, Session};
 #[derive(Default)]
 pub(crate) struct Inbound {
     pub(super) tasks: RwLock<BTreeMap<String, Task>>,
+    /// Previews that get a copy of what reaches the listener.
+    pub(super) tests: Mutex<Vec<Weak<Inlet>>>,
 }
 
 pub(super) struct Task {

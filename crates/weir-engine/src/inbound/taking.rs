@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use weir_core::Result;
-use weir_source::{Host, as_pushed};
+use weir_source::{Device, Host, as_pushed};
 use weir_stream::{Durable, Intake, Item, Message, Remap, Stream};
 
 use crate::{Role, Session};
@@ -46,6 +46,17 @@ impl Host for Session {
 
     async fn take_in(&self, stream: &str, intake: &Intake) -> Result<Durable> {
         Session::take_in(self, stream, intake).await
+    }
+
+    async fn describe(&self, source: &str, stream: &str, devices: &[Device]) -> Result<()> {
+        let definition = self.writable(stream)?.definition();
+        // Made here, or the store's first write would wait for the lock on declaring, and hold up whoever has that.
+        self.system_stream(crate::entities::CHANGES).await?;
+        Device::announce(devices, (source, &definition.gate.object), &self.entities().await?, &self.name).await
+    }
+
+    fn listens_to_mqtt(&self) -> bool {
+        self.engine.options.listens_to_mqtt
     }
 }
 

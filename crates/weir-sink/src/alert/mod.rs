@@ -6,7 +6,6 @@
 mod episode;
 mod herald;
 mod rule;
-mod template;
 mod tracker;
 
 use std::path::PathBuf;

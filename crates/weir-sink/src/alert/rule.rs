@@ -10,9 +10,9 @@ use weir_format::{Renderer, arrow_field};
 use weir_sql::Condition;
 
 use super::Episode;
-use super::template::{self, Template};
 use super::tracker::{Decider, Row};
 use crate::follower::Changes;
+use crate::template::{self, Template};
 use crate::{Alert, Span, records};
 
 const FINAL: &str = "_final";

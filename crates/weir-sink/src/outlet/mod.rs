@@ -1,6 +1,7 @@
 //! How a parcel reaches each type of connector.
 
 pub(crate) mod mail;
+pub(crate) mod mqtt;
 mod parcel;
 pub(crate) mod parquet;
 pub(crate) mod postgres;

@@ -78,7 +78,7 @@ impl Batch {
     }
 
     /// Each change's record, as JSON.
-    fn records(&self) -> Result<Vec<String>> {
+    pub fn records(&self) -> Result<Vec<String>> {
         let declared = self.changes.declared()?;
         let renderer = Renderer::of_rows(&declared)?;
         Ok((0..self.changes.len()).map(|row| renderer.json(row)).collect())

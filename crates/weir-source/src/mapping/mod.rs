@@ -217,7 +217,7 @@ impl Field {
 }
 
 /// A count that is no time becomes text that says why, so that the gate turns away its record alone, with that hint.
-fn time_of(count: &str, unit_nanos: i64) -> String {
+pub(crate) fn time_of(count: &str, unit_nanos: i64) -> String {
     match read_epoch(count, unit_nanos) {
         Ok(time) => {
             let nanos = chrono::Duration::nanoseconds(time.nanos.into());

@@ -15,6 +15,7 @@ pub mod incidents;
 pub mod infer;
 pub mod lineage;
 pub mod lint;
+mod mqtt_options;
 mod ngsi_options;
 pub mod pipelines;
 pub mod profile;

@@ -76,6 +76,8 @@ pub struct ServerOptions {
     #[arg(long, value_name = "DIR")]
     grant_folder: Vec<ForTenant<PathBuf>>,
     #[command(flatten)]
+    mqtt: super::mqtt_options::MqttOptions,
+    #[command(flatten)]
     ngsi: super::ngsi_options::NgsiOptions,
     /// WEIR_LOG sets the level, such as `debug`
     #[arg(long, env = "WEIR_LOG_FORMAT", value_enum, default_value = "text")]
@@ -127,6 +129,7 @@ impl ServerOptions {
             query_timeout: self.query_timeout,
             sensor_memory_bytes: (self.sensor_memory as usize) << 20,
             runs_pipelines: true,
+            listens_to_mqtt: self.mqtt.listens(),
             grants: Grants::new(&self.grant_secret, &self.grant_folder, &self.grant_address, folder_of(project))?,
             ngsi: self.ngsi.read()?,
         };
@@ -155,6 +158,8 @@ impl ServerOptions {
             let (mut signals, stopping) = (signal(kind).context("listening for signals")?, stopping.clone());
             tokio::spawn(async move { signals.recv().await.inspect(|()| stopping.cancel()) });
         }
+        let mqtt = weir_server::serve_mqtt(self.mqtt.bind().await?, engine.clone(), self.anonymous, stopping.clone());
+        let mqtt = tokio::spawn(mqtt);
         let _announced =
             unless_hindered(Announcement::new(engine.folder(), &url), "clients need WEIR_URL and WEIR_TOKEN")?;
         tracing::info!(url, console = format!("{url}/console"), data = %engine.folder().display(), "ready");
@@ -169,6 +174,7 @@ impl ServerOptions {
             () = weir_server::serve(listener, engine.clone(), console.router(), self.anonymous, client_timeout, stopping) => {}
             failure = engine.failure() => return Err(failure.hint("all that was acknowledged is safe; see to the disk, and start again")),
         }
+        mqtt.await.context("stopping")?;
         unless_hindered(engine.close().await, "the newest records stay in the log")?;
         tracing::info!("stopped");
         Ok(())

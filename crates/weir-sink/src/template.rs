@@ -5,7 +5,7 @@ use weir_core::{Error, Result};
 use weir_format::Renderer;
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Template(Vec<Piece>);
+pub(crate) struct Template(Vec<Piece>);
 
 #[derive(Debug, Clone, PartialEq)]
 enum Piece {
@@ -37,15 +37,19 @@ impl Template {
     }
 
     pub fn fill(&self, rows: &RecordBatch, row: usize) -> Result<String> {
+        self.fill_with(|name| value(rows, name, row))
+    }
+
+    pub fn fill_with(&self, value: impl Fn(&str) -> Result<String>) -> Result<String> {
         let text = |piece: &Piece| match piece {
             Piece::Text(text) => Ok(text.clone()),
-            Piece::Column(name) => value(rows, name, row),
+            Piece::Column(name) => value(name),
         };
         self.0.iter().map(text).collect()
     }
 }
 
-pub(super) fn value(rows: &RecordBatch, name: &str, row: usize) -> Result<String> {
+pub(crate) fn value(rows: &RecordBatch, name: &str, row: usize) -> Result<String> {
     let column = rows.column_by_name(name).ok_or_else(|| Error::invalid(format!("there is no column `{name}`")))?;
     Ok(Renderer::new(column)?.text(row).unwrap_or_else(|| "null".to_owned()))
 }

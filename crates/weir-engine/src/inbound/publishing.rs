@@ -1,0 +1,140 @@
+//! Messages that reach Weir's own MQTT listener. They are written in the name of whoever sent them.
+
+use std::sync::{Arc, Weak};
+
+use weir_core::{Error, ErrorKind, Result, clock, text};
+use weir_mqtt::topic::STREAMS;
+use weir_source::{Inlet, Message, Opened, Received, as_pushed};
+use weir_stream::Intake;
+
+use crate::Session;
+
+/// What became of one message.
+#[derive(Debug, Clone, Default)]
+pub enum Fate {
+    #[default]
+    Stored,
+    /// Some of it is in quarantine, for this reason.
+    Quarantined(String),
+    /// Not all that wanted it have it.
+    Failed(Error),
+}
+
+#[derive(Debug, Default)]
+pub struct Published {
+    pub fates: Vec<Fate>,
+    /// For the sender of the message of that number.
+    pub replies: Vec<(usize, Message)>,
+}
+
+/// Messages with their numbers.
+#[derive(Default)]
+struct Group(Vec<usize>, Vec<Message>);
+
+impl Group {
+    fn add(&mut self, number: usize, message: Message) {
+        self.0.push(number);
+        self.1.push(message);
+    }
+}
+
+impl Published {
+    fn note(&mut self, numbers: &[usize], outcome: Result<Received>) {
+        match outcome {
+            Ok(Received { refusals, replies }) => {
+                for (place, why) in refusals {
+                    if let fate @ Fate::Stored = &mut self.fates[numbers[place]] {
+                        *fate = Fate::Quarantined(why);
+                    }
+                }
+                self.replies.extend(replies.into_iter().map(|(place, reply)| (numbers[place], reply)));
+            }
+            Err(error) => numbers.iter().for_each(|number| self.fates[*number] = Fate::Failed(error.clone())),
+        }
+    }
+}
+
+fn wants(source: &Opened, topic: &str) -> bool {
+    source.subscriber().is_some_and(|subscriber| subscriber.wants(topic))
+}
+
+impl Session {
+    /// Returns once all that could be stored are on disk. Those of one stream or source keep their order.
+    pub async fn publish(&self, messages: Vec<Message>) -> Published {
+        let mut published = Published { fates: vec![Fate::Stored; messages.len()], replies: Vec::new() };
+        let mut by_stream = indexmap::IndexMap::<String, Group>::new();
+        let mut by_source: Vec<_> = self.listening_sources().into_iter().map(|it| (it, Group::default())).collect();
+        let mut by_test: Vec<_> = self.listening_tests().into_iter().map(|it| (it, Group::default())).collect();
+        for (number, message) in messages.into_iter().enumerate() {
+            if let Some(stream) = message.topic.strip_prefix(STREAMS) {
+                let place = by_stream.get_index_of(stream);
+                let place = place.unwrap_or_else(|| by_stream.insert_full(stream.to_owned(), Group::default()).0);
+                by_stream[place].add(number, message);
+                continue;
+            }
+            let tests = by_test.iter_mut().filter(|(test, _)| wants(test.source(), &message.topic));
+            tests.for_each(|(_, group)| group.add(number, message.clone()));
+            let mut groups =
+                by_source.iter_mut().filter(|((source, _), _)| wants(source, &message.topic)).map(|it| &mut it.1);
+            match groups.next() {
+                Some(first) => {
+                    groups.for_each(|other| other.add(number, message.clone()));
+                    first.add(number, message);
+                }
+                None => published.fates[number] = Fate::Failed(no_taker(&message.topic)),
+            }
+        }
+
+        let to_stream = async |(stream, Group(numbers, messages)): (String, Group)| {
+            let intake = Intake { items: messages.into_iter().map(as_pushed).collect(), ..Intake::default() };
+            let taking = async { self.take_in(&stream, &intake).await?.wait().await };
+            (numbers, taking.await.map(|taking| Received { refusals: taking.refusals, replies: Vec::new() }))
+        };
+        let to_source = async |((source, is_paused), Group(numbers, messages)): ((Arc<Opened>, bool), Group)| {
+            let paused = || Error::new(ErrorKind::Unavailable, format!("`{}` is paused", source.connector.name));
+            let inlet = source.inlet(Arc::new(self.clone()));
+            (numbers, if is_paused { Err(paused()) } else { inlet.receive(messages).await })
+        };
+        let sources = by_source.into_iter().filter(|(_, group)| !group.0.is_empty());
+        let (of_streams, of_sources) = futures::join!(
+            futures::future::join_all(by_stream.into_iter().map(to_stream)),
+            futures::future::join_all(sources.map(to_source))
+        );
+        of_streams.into_iter().chain(of_sources).for_each(|(numbers, outcome)| published.note(&numbers, outcome));
+        for (test, Group(_, messages)) in by_test.into_iter().filter(|(_, group)| !group.0.is_empty()) {
+            _ = test.receive(messages).await.map_err(|error| test.warn(error));
+        }
+        published
+    }
+
+    /// Those that this session may write to, each with whether it is paused. To a sender, the others are not there.
+    fn listening_sources(&self) -> Vec<(Arc<Opened>, bool)> {
+        let tasks = self.tenant.inbound.tasks.read();
+        let opened = tasks.values().filter_map(|task| Some((task.opened.clone().ok()?, task.running.is_none())));
+        opened.filter(|(source, _)| self.may_feed(source)).collect()
+    }
+
+    fn listening_tests(&self) -> Vec<Arc<Inlet>> {
+        let mut tests = self.tenant.inbound.tests.lock();
+        tests.retain(|test| test.strong_count() > 0);
+        tests.iter().filter_map(Weak::upgrade).filter(|test| self.may_feed(test.source())).collect()
+    }
+
+    fn may_feed(&self, source: &Opened) -> bool {
+        // A partner could otherwise change what another's aliases mean.
+        let is_open =
+            source.subscriber().is_some_and(|it| !it.has_memory() || self.require(crate::Role::Producer).is_ok());
+        is_open && self.may_push(&source.connector.stream).is_ok()
+    }
+
+    /// The retained messages by which sources say that they are there.
+    pub fn presences(&self) -> Vec<Message> {
+        let sources = self.listening_sources().into_iter();
+        sources.filter_map(|(it, is_paused)| it.subscriber()?.presence(!is_paused, clock::now_micros())).collect()
+    }
+}
+
+fn no_taker(topic: &str) -> Error {
+    Error::new(ErrorKind::NotFound, format!("no source that this token may write to takes `{}`", text::clipped(topic)))
+        .hint("publish to weir/STREAM, or apply a connector with this topic")
+}
