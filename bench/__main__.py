@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import check, context, entities, lineage, pipelines, push, rollup, sensors, single, stored
+from . import check, console, context, entities, lineage, pipelines, push, rollup, sensors, single, stored
 from .measure import Settings
 
 PARTS = {
@@ -20,6 +20,8 @@ PARTS = {
     "context": context.run,
     "sensors": sensors.run,
     "lineage": lineage.run,
+    "console": console.run,
+    "wire": console.run_wire,
     "sustained": push.run_sustained,
 }
 

@@ -75,13 +75,17 @@ def compare_file(settings: Settings, workload: Workload) -> None:
         report(f"{work}: {label}", seconds(ours.seconds), peer, theirs.seconds / ours.seconds, ours.peak_mb)
 
 
-def compare_push(settings: Settings) -> None:
-    """Each series needs a hundred readings before all its tests run, so this takes twice the usual rows."""
-    rows = settings.rows * 2
+def many_series(rows: int) -> Workload:
     columns = [
         replace(it, value=re.sub(rf"\b{workloads.DEVICES}\b", str(SERIES), it.value)) for it in workloads.READINGS
     ]
-    watched = Workload(f"{SERIES}-series", rows, columns)
+    return Workload(f"{SERIES}-series", rows, columns)
+
+
+def compare_push(settings: Settings) -> None:
+    """Each series needs a hundred readings before all its tests run, so this takes twice the usual rows."""
+    rows = settings.rows * 2
+    watched = many_series(rows)
     bodies, results = push.batches(watched.file(settings.folder, "csv")), {}
     for is_on in (False, True):
         workload = replace(watched, settings=watched.settings | {"monitor": is_on})

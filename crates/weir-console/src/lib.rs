@@ -8,5 +8,5 @@ mod wording;
 
 pub use html::html_report;
 pub use junit::junit_report;
-pub use live::Console;
+pub use live::{Console, Site};
 pub use terminal::terminal_report;

@@ -17,14 +17,15 @@ pub enum Kind {
     Template,
     Connector,
     Entities,
+    Query,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Pipeline, Self::Template, Self::Connector, Self::Entities];
+    pub const ALL: [Self; 5] = [Self::Pipeline, Self::Template, Self::Connector, Self::Entities, Self::Query];
 
     /// As a file's `kind` spells it.
     pub fn name(self) -> &'static str {
-        ["Pipeline", "Template", "Connector", "Entities"][self as usize]
+        ["Pipeline", "Template", "Connector", "Entities", "Query"][self as usize]
     }
 
     pub fn named(name: &str) -> Option<Self> {
@@ -80,7 +81,7 @@ impl Declared {
             }
             changes.push(ResourceChange { kind: *kind, name, action });
         }
-        Ok(changes)
+        self.saved_queries().map(|_| changes)
     }
 
     /// Every pipeline, with the resource that declares it.

@@ -15,7 +15,7 @@ use weir_stream::Snapshot;
 
 use crate::{Resource, Role, Session};
 
-pub(crate) const SYSTEM_TABLES: [&str; 5] = ["streams", "contracts", "pipelines", "series", "status"];
+pub(crate) const SYSTEM_TABLES: [&str; 6] = ["streams", "contracts", "pipelines", "series", "status", "recent_scores"];
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct StreamInfo {
@@ -160,6 +160,11 @@ impl Session {
         }
         if name == "series" {
             return weir_monitor::Observed::series_table(self.tenant.monitors.all_observed());
+        }
+        if name == "recent_scores" {
+            return table_of(
+                self.tenant.monitors.recent_scores.rows(&crate::monitors::MonitorHost(self.clone())).await?,
+            );
         }
         let streams = self.streams()?;
         let rows = if name == "status" {

@@ -15,15 +15,25 @@ use tokio::sync::mpsc;
 use weir_core::{Context, Error, ErrorKind, Result};
 use weir_format::output::{OutputFormat, Writer};
 use weir_monitor::{SeriesView, series_view};
-use weir_sql::{FLAGS_SCHEMA, FlagKeys, TableName, TableProvider, Tables, sql_error};
+use weir_sql::{FLAGS_SCHEMA, FlagKeys, Outline, Rows, TableName, TableProvider, Tables, sql_error};
 use weir_stream::{Snapshot, View};
 
 use crate::describe::SYSTEM_TABLES;
 use crate::monitors::MonitorHost;
-use crate::{Role, Session, entities};
+use crate::{Engine, Role, Session, entities};
 
 /// An answer shorter than this comes whole, or as an error. A longer one can only be cut short.
 const PIECE_BYTES: usize = 1 << 20;
+
+impl Engine {
+    /// Runs the work on the queries' threads, where it cannot slow ingest.
+    pub async fn among_queries<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.runner.run(work).await
+    }
+}
 
 impl Session {
     /// The answer in pieces. Dropping it cancels the query.
@@ -38,7 +48,47 @@ impl Session {
         Ok(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(last).boxed())
     }
 
-    pub(crate) async fn in_time<T>(&self, query: impl Future<Output = Result<T>>) -> Result<T> {
+    /// As `query`, once its first piece is there, so that most failures come as an error and not as a short answer.
+    pub async fn begun_query(&self, sql: String, format: OutputFormat) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let mut pieces = self.query(sql, format)?;
+        let first = pieces.try_next().await?.unwrap_or_default();
+        let rest = pieces.inspect_err(|error| tracing::warn!(%error, "a query failed after its answer had begun"));
+        Ok(stream::iter([Ok(first)]).chain(rest).boxed())
+    }
+
+    /// The query runs as its rows are read, so read them [`Engine::among_queries`] and [`Self::in_time`]. It is over the
+    /// tenant's tables, unless others are `given`.
+    pub async fn batches(&self, sql: &str, given: Option<&dyn Tables>) -> Result<Rows> {
+        let own = self.tables_for(sql).await?;
+        self.engine.sql.query(sql, given.unwrap_or(&own)).await
+    }
+
+    pub async fn outline(&self, sql: &str, given: Option<&dyn Tables>) -> Result<Outline> {
+        let own = self.tables_for(sql).await?;
+        self.engine.sql.outline(sql, given.unwrap_or(&own)).await
+    }
+
+    pub fn table_names(&self) -> Result<Vec<TableName>> {
+        Ok(self.tables()?.names())
+    }
+
+    pub async fn table_columns(&self, table: &TableName) -> Result<SchemaRef> {
+        Ok(self.tables()?.open(table).await?.schema())
+    }
+
+    fn tables(&self) -> Result<TenantTables<'_>> {
+        self.require(Role::Viewer).map(|()| TenantTables { session: self, snapshots: Mutex::default() })
+    }
+
+    async fn tables_for(&self, sql: &str) -> Result<TenantTables<'_>> {
+        // Before the tables are listed, since a record can make the first entity of a type.
+        if sql.to_lowercase().contains("entit") {
+            self.tenant.entities.links.catch_up().await;
+        }
+        self.tables()
+    }
+
+    pub async fn in_time<T>(&self, query: impl Future<Output = Result<T>>) -> Result<T> {
         let limit = self.engine.options.query_timeout;
         tokio::time::timeout(limit, query).await.unwrap_or_else(|_| {
             Err(Error::new(ErrorKind::Invalid, format!("the query ran for more than {limit:?}"))
@@ -48,24 +98,14 @@ impl Session {
 
     /// For Weir's own queries, whose answers are small.
     pub async fn rows<T: serde::de::DeserializeOwned + Send + 'static>(&self, sql: String) -> Result<Vec<T>> {
-        self.require(Role::Viewer)?;
         let session = self.clone();
-        let work = async move {
-            let tables = TenantTables { session: &session, snapshots: Mutex::default() };
-            weir_monitor::read(session.engine.sql.query(&sql, &tables).await?).await
-        };
+        let work = async move { weir_monitor::read(session.engine.sql.query(&sql, &session.tables()?).await?).await };
         self.engine.runner.run(work).await
     }
 
     /// Sends all pieces but the last, which it returns.
     async fn answer(&self, sql: &str, format: OutputFormat, pieces: mpsc::Sender<Bytes>) -> Result<Bytes> {
-        // Before the tables are listed, since a record can make the first entity of a type.
-        if sql.to_lowercase().contains("entit") {
-            self.tenant.entities.links.catch_up().await;
-        }
-        let tables = TenantTables { session: self, snapshots: Mutex::default() };
-        let (mut rows, written) = (self.engine.sql.query(sql, &tables).await?, Written::default());
-        drop(tables);
+        let (mut rows, written) = (self.batches(sql, None).await?, Written::default());
         let schema = with_distinct_names(&rows.schema());
         let mut writer = Writer::new(format, schema.clone(), written.clone())?;
         while let Some(batch) = rows.try_next().await.map_err(sql_error)? {

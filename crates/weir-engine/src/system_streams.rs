@@ -15,6 +15,7 @@ pub(crate) const SYSTEM: &str = "system.";
 const CONTRACTS: &[&str] = &[
     include_str!("pipelines/runs.odcs.yaml"),
     weir_lineage::openlineage::JOBS_CONTRACT,
+    crate::saved::LINKS_CONTRACT,
     weir_sink::ALERTS_CONTRACT,
     weir_sink::DELIVERIES_CONTRACT,
     crate::entities::CHANGES_CONTRACT,

@@ -13,6 +13,7 @@ mod incident;
 mod monitor;
 mod published;
 mod queries;
+mod recent;
 mod rules;
 mod series;
 mod tables;
@@ -38,7 +39,8 @@ pub use incident::{Incident, State, downtime};
 pub use monitor::{Monitor, Observed};
 pub use published::publish;
 pub use queries::{SeriesView, series_view, window_length};
-pub use series::SeriesCounts;
+pub use recent::RecentScores;
+pub use series::{SeriesCounts, SeriesSummary};
 pub use tables::{CONTRACTS, Time, read};
 pub use weir_sensor::Room;
 
@@ -72,6 +74,11 @@ pub trait Host: Send + Sync {
     fn connectors_of(&self, owner: Option<&str>) -> Vec<String>;
 
     fn desks(&self) -> &Desks;
+
+    fn recent_scores(&self) -> &RecentScores;
+
+    /// Over the tenant's tables.
+    async fn query(&self, sql: &str) -> Result<weir_sql::Rows>;
 
     fn room(&self) -> Room;
 }

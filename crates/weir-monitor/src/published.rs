@@ -39,7 +39,7 @@ pub async fn publish(host: &dyn Host, name: &str, report: &Report) -> Result<()>
             scores: weir_contract::Dimension::ALL.map(|it| (it, object.scores.get(&it).copied().flatten())).into(),
         };
         write(host, "results", &results, &[]).await?;
-        write(host, "scores", &[scores], &[]).await?;
+        host.recent_scores().store(host, vec![scores], &[]).await?;
 
         // A check that only warns passes, so it is in the results and pages nobody.
         let failed = reports.iter().zip(&results).filter(|(it, _)| it.verdict >= Verdict::Fail);

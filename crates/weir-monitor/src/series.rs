@@ -1,14 +1,17 @@
 //! `system.series`: what each monitor knows of each series and property.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringViewArray, TimestampMicrosecondArray};
+use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use weir_contract::Sensor;
 use weir_core::{Context, Result};
 use weir_sensor::{Learnt, SeriesState};
-use weir_sql::{TableProvider, streamed_table};
+use weir_sql::{Narrowing, TableProvider, narrowed_table};
 
 use crate::Observed;
 
@@ -23,6 +26,17 @@ pub struct SeriesCounts {
     /// Records of further series, which there was no room to test.
     pub untested_records: u64,
 }
+
+/// One series, with the state of its property that is worst off.
+pub struct SeriesSummary {
+    pub name: String,
+    pub state: &'static str,
+    pub last_time: Option<i64>,
+    pub period: Option<f64>,
+}
+
+/// The states that are no trouble, the most telling first.
+const CALM: [&str; 3] = ["resting", "ok", "learning"];
 
 type Row<'a> = (&'a SeriesState<'a>, Option<&'a (&'a str, Learnt, Option<Sensor>)>);
 
@@ -82,15 +96,51 @@ fn batch(stream: &str, all: &[SeriesState], is_open: impl Fn(&str) -> bool) -> R
 
 impl Observed {
     pub fn series_table(monitors: Vec<Arc<Self>>) -> Result<Arc<dyn TableProvider>> {
-        let read = |observed: Arc<Self>| {
-            let sensors = observed.sensors.lock();
-            let (sensors, object) = sensors.as_ref().map(|sensors| (sensors, sensors.plan().object()))?;
-            let is_open = |name: &str| object.index_of(name).is_some_and(|it| !object.properties[it].is_sensitive());
-            Some(batch(&object.name, &sensors.series().collect::<Vec<_>>(), is_open))
+        let read = move |narrowing: &Narrowing| {
+            let wanted = |column| narrowing.texts(column).map(BTreeSet::from_iter);
+            let (streams, series) = (wanted("stream"), wanted("series"));
+            let batches = monitors.clone().into_iter().filter_map(move |it| it.rows(streams.as_ref(), series.as_ref()));
+            futures::stream::iter(batches).boxed()
         };
-        streamed_table(batch("", &[], |_| true)?.schema(), move || {
-            Box::new(monitors.clone().into_iter().filter_map(read))
-        })
+        Ok(narrowed_table(batch("", &[], |_| true)?.schema(), read))
+    }
+
+    fn rows(
+        &self,
+        streams: Option<&BTreeSet<String>>,
+        series: Option<&BTreeSet<String>>,
+    ) -> Option<Result<RecordBatch>> {
+        let sensors = self.sensors.lock();
+        let (sensors, object) = sensors.as_ref().map(|sensors| (sensors, sensors.plan().object()))?;
+        let states: Vec<_> = match series {
+            _ if streams.is_some_and(|streams| !streams.contains(&object.name)) => return None,
+            Some(names) => names.iter().filter_map(|name| sensors.series_named(name)).collect(),
+            None => sensors.series().collect(),
+        };
+        let is_open = |name: &str| object.index_of(name).is_some_and(|it| !object.properties[it].is_sensitive());
+        Some(batch(&object.name, &states, is_open))
+    }
+
+    /// Some of those whose names have the text, in trouble first and then by name; and how many have it.
+    pub fn find_series(&self, text: &str, places: Range<usize>) -> (Vec<SeriesSummary>, usize) {
+        let (sensors, text) = (self.sensors.lock(), text.to_lowercase());
+        let rank = |series: &SeriesState| {
+            let properties = series.properties.iter().map(Some).chain(series.properties.is_empty().then_some(None));
+            let states = properties.map(|property| state(&(series, property)));
+            states.map(|state| (CALM.iter().position(|calm| *calm == state), state)).min().unwrap_or_default()
+        };
+        let all = sensors.iter().flat_map(|sensors| sensors.series());
+        let matching = all.filter(|series| text.is_empty() || series.name.to_lowercase().contains(&text));
+        let mut found: Vec<_> = matching.map(|it| (rank(&it), it.name, it.newest, it.period)).collect();
+        found.sort_unstable_by_key(|((calm, _), name, ..)| (calm.is_some(), *name));
+        let shown = found.iter().take(places.end).skip(places.start);
+        let summary = |&((_, state), name, last_time, period): &(_, &str, _, _)| SeriesSummary {
+            name: name.to_owned(),
+            state,
+            last_time,
+            period,
+        };
+        (shown.map(summary).collect(), found.len())
     }
 
     pub fn series_counts(&self) -> SeriesCounts {

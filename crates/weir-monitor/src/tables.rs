@@ -55,7 +55,7 @@ impl<'de> Deserialize<'de> for Time {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ScoreRow {
     pub stream: String,
     pub source: String,

@@ -43,20 +43,27 @@ pub struct SeriesState<'a> {
 
 impl Sensors {
     pub fn series(&self) -> impl ExactSizeIterator<Item = SeriesState<'_>> {
-        self.memory.series.iter().enumerate().map(|(number, series)| {
-            let (pace, channels) = (&series.pace, self.memory.channels.iter().map(|(name, it)| (name, &it[number])));
-            SeriesState {
-                name: &series.name,
-                parts: &series.parts,
-                records: pace.records,
-                newest: Some(pace.newest).filter(|time| *time != i64::MIN),
-                arrived: pace.absence.arrived,
-                period: Some(pace.period(&self.plan, series.numbers())).filter(|period| !period.is_nan()),
-                is_silent: pace.absence.silent.is_some(),
-                rests: pace.absence.says_it_rests || series.given.as_ref().is_some_and(|given| given.rests),
-                properties: channels.map(|(name, it)| (name.as_str(), it.learnt(), it.tracker.open)).collect(),
-            }
-        })
+        (0..self.memory.series.len()).map(|number| self.state_of(number))
+    }
+
+    pub fn series_named(&self, name: &str) -> Option<SeriesState<'_>> {
+        self.numbers.get(name).map(|number| self.state_of(*number as usize))
+    }
+
+    fn state_of(&self, number: usize) -> SeriesState<'_> {
+        let series = &self.memory.series[number];
+        let (pace, channels) = (&series.pace, self.memory.channels.iter().map(|(name, it)| (name, &it[number])));
+        SeriesState {
+            name: &series.name,
+            parts: &series.parts,
+            records: pace.records,
+            newest: Some(pace.newest).filter(|time| *time != i64::MIN),
+            arrived: pace.absence.arrived,
+            period: Some(pace.period(&self.plan, series.numbers())).filter(|period| !period.is_nan()),
+            is_silent: pace.absence.silent.is_some(),
+            rests: pace.absence.says_it_rests || series.given.as_ref().is_some_and(|given| given.rests),
+            properties: channels.map(|(name, it)| (name.as_str(), it.learnt(), it.tracker.open)).collect(),
+        }
     }
 }
 

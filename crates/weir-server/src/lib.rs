@@ -17,6 +17,7 @@ mod problem;
 mod push;
 mod registry;
 mod routes;
+mod saved;
 mod sql;
 mod streams;
 mod tail;

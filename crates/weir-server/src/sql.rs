@@ -1,7 +1,6 @@
 use axum::body::Body;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
-use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use utoipa::ToSchema;
 use weir_format::output::OutputFormat;
@@ -43,10 +42,7 @@ pub(crate) async fn sql(
     let mut known =
         accepted.filter_map(|wanted| OutputFormat::ALL.into_iter().find(|format| format.media_type() == wanted));
     let format = known.next().unwrap_or(OutputFormat::Json);
-    let mut pieces = session.query(body.query, format)?;
-    let first = pieces.try_next().await?.unwrap_or_default();
-    let rest = pieces.inspect_err(|error| tracing::warn!(%error, "a query failed after its answer had begun"));
+    let answer = session.begun_query(body.query, format).await?;
     let content_type = if format == OutputFormat::Csv { "text/csv; charset=utf-8" } else { format.media_type() };
-    Ok(([(header::CONTENT_TYPE, content_type)], Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
-        .into_response())
+    Ok(([(header::CONTENT_TYPE, content_type)], Body::from_stream(answer)).into_response())
 }

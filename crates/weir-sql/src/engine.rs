@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
@@ -57,6 +57,13 @@ pub trait Tables: Send + Sync {
     }
 }
 
+/// What a query takes and gives.
+pub struct Outline {
+    pub columns: arrow::datatypes::SchemaRef,
+    /// By name, such as `$1`. A type is known where the query compares the parameter with something.
+    pub parameters: HashMap<String, Option<arrow::datatypes::DataType>>,
+}
+
 pub struct SqlEngine {
     runtime: Arc<RuntimeEnv>,
     /// Lazy, since registering every function takes a while. A closure, for the reason that `Condition` gives.
@@ -93,6 +100,21 @@ impl SqlEngine {
     /// Says whether the query could run, without running it.
     pub fn check<'a>(&'a self, sql: &'a str, tables: &'a dyn Tables) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move { self.plan(sql, tables).await.map(drop) })
+    }
+
+    pub fn outline<'a>(&'a self, sql: &'a str, tables: &'a dyn Tables) -> BoxFuture<'a, Result<Outline>> {
+        Box::pin(async move {
+            let (state, plan) = self.plan(sql, tables).await?.into_parts();
+            let parameters = plan.get_parameter_types().map_err(sql_error)?;
+            // Types are final only once they are coerced, which needs every parameter's value.
+            let plan = match parameters.is_empty() {
+                true => {
+                    state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {}).map_err(sql_error)?
+                }
+                false => plan,
+            };
+            Ok(Outline { columns: plan.schema().inner().clone(), parameters })
+        })
     }
 
     /// The query as it was written, before any optimisation.

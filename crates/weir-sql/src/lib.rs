@@ -25,7 +25,7 @@ pub use asof::AsOfJoin;
 pub use condition::Condition;
 pub use datafusion::catalog::TableProvider;
 pub use datafusion::execution::SendableRecordBatchStream as Rows;
-pub use engine::{SqlEngine, TableName, Tables, execute, tables_in};
+pub use engine::{Outline, SqlEngine, TableName, Tables, execute, tables_in};
 pub use flagged::{FLAGS_SCHEMA, FlagKeys};
 pub use narrowed::{Narrowing, narrowed_table};
 pub use statement::{condition_text, names_in};

@@ -92,6 +92,10 @@ impl Client {
         self.tenant.iter().fold(request, |request, tenant| request.header("Weir-Tenant", tenant))
     }
 
+    pub fn address_of(&self, path: &str) -> String {
+        format!("{}{path}", self.url.as_str().trim_end_matches('/'))
+    }
+
     /// Turns a problem into an error. A server that cannot be reached counts as overloaded: worth another try.
     pub fn send(&self, request: RequestBuilder) -> Result<Response> {
         let response = request.send().map_err(|cause| {

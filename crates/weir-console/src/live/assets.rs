@@ -8,14 +8,12 @@ use axum::response::{IntoResponse, Response};
 
 use super::{links, shelf};
 
+pub const STYLE: &str = concat!(include_str!("../palette.css"), include_str!("assets/console.css"));
+pub const ICON: &str = include_str!("assets/icon.svg");
 const ASSETS: [(&str, &str, &str); 3] = [
-    (
-        "console.css",
-        "text/css; charset=utf-8",
-        concat!(include_str!("../palette.css"), include_str!("assets/console.css")),
-    ),
+    ("console.css", "text/css; charset=utf-8", STYLE),
     ("console.js", "text/javascript; charset=utf-8", include_str!("assets/console.js")),
-    ("icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+    ("icon.svg", "image/svg+xml", ICON),
 ];
 
 /// It changes with their content, so a browser may keep them for good.

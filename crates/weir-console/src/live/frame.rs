@@ -21,7 +21,7 @@ const SECTIONS: [(&str, &[&str]); 11] = [
     ("Pipelines", &["pipelines", "pipeline", "templates", "template"]),
     ("Connectors", &["connectors"]),
     ("Lineage", &["lineage", "trace", "forecast"]),
-    ("SQL", &["sql"]),
+    ("SQL", &["sql", "query"]),
     ("Files", &["files"]),
 ];
 

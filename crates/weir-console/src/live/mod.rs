@@ -8,9 +8,11 @@ mod pages;
 mod rows;
 mod shelf;
 mod sign_in;
+mod site;
 mod visit;
 mod widgets;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,6 +27,7 @@ use weir_engine::{Engine, Role};
 use self::frame::Reply;
 use self::shelf::Shelf;
 use self::sign_in::Login;
+pub use self::site::Site;
 use self::visit::{Upload, Visit};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -40,8 +43,8 @@ pub struct Console {
     logins: Shelf<Login>,
     /// The tokens that sign-in links stand for.
     invitations: Shelf<String>,
-    /// Files that wait for their stream to be made.
-    uploads: Shelf<Upload>,
+    /// Files that wait for their stream to be made, by tenant.
+    uploads: parking_lot::Mutex<HashMap<String, Arc<Shelf<Upload>>>>,
 }
 
 impl Console {
@@ -52,8 +55,12 @@ impl Console {
             anonymous_secret: shelf::secret(),
             logins: Shelf::new(10_000, 12 * HOUR),
             invitations: Shelf::new(1, HOUR),
-            uploads: Shelf::new(8, HOUR),
+            uploads: Default::default(),
         }
+    }
+
+    fn uploads_of(&self, tenant: &str) -> Arc<Shelf<Upload>> {
+        self.uploads.lock().entry(tenant.to_owned()).or_insert_with(|| Arc::new(Shelf::new(4, HOUR))).clone()
     }
 
     /// A path that signs one browser in with the token, within an hour.
@@ -82,6 +89,7 @@ impl Console {
             ("trace", page(pages::trace::trace)),
             ("forecast", page(pages::forecast::forecast)),
             ("sql", page(pages::sql::sql)),
+            ("query", page(pages::saved::query)),
             ("new-stream", page(pages::new_stream::new_stream)),
             ("files", page(pages::files::files)),
             ("sign-in", get(sign_in::show).post(sign_in::submit)),

@@ -174,6 +174,12 @@ impl Visit {
         links::to(self.page_name(), &kept.chain(set).collect::<Vec<_>>())
     }
 
+    /// The server's address as the browser knows it.
+    pub fn origin(&self) -> String {
+        let told = |name, otherwise| header(&self.head.headers, name).unwrap_or(otherwise);
+        format!("{}://{}", told("x-forwarded-proto", "http"), told("host", "127.0.0.1:7400"))
+    }
+
     pub fn page_name(&self) -> &str {
         self.head.uri.path().trim_start_matches(links::HOME).trim_start_matches('/')
     }

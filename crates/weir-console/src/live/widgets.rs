@@ -58,8 +58,8 @@ pub fn tile(label: &str, figure: &str, tone: &str, link: &str) -> Markup {
 /// A state, in the colour of how bad it is.
 pub fn badge(state: &str) -> Markup {
     let tone = match state {
-        "ok" | "running" | "resolved" => "good",
-        "acknowledged" | "computing" | "connecting" | "held" | "holding" | "suspect" | "paused" => "caution",
+        "ok" | "pass" | "running" | "resolved" => "good",
+        "warn" | "acknowledged" | "computing" | "connecting" | "held" | "holding" | "suspect" | "paused" => "caution",
         "muted" | "unwatched" | "learning" | "resting" | "unknown" | "unused" => "",
         _ => "bad",
     };

@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use weir_context::Concerns;
 use weir_contract::{Link, Object};
 use weir_core::{Result, StreamId};
-use weir_monitor::{Desks, Host, Monitor, Observed, Room};
+use weir_monitor::{Desks, Host, Monitor, Observed, RecentScores, Room};
 use weir_quality::{Gate, Referenced};
 use weir_sql::SqlEngine;
 use weir_stream::consumer::{Clearance, Status, drive};
@@ -25,6 +25,7 @@ const CHECKPOINTS_FOLDER: &str = "monitors";
 pub(crate) struct Monitors {
     running: Mutex<BTreeMap<StreamId, Running>>,
     desks: Desks,
+    pub recent_scores: RecentScores,
 }
 
 struct Running {
@@ -157,6 +158,14 @@ impl Host for MonitorHost {
 
     fn desks(&self) -> &Desks {
         &self.0.tenant.monitors.desks
+    }
+
+    fn recent_scores(&self) -> &RecentScores {
+        &self.0.tenant.monitors.recent_scores
+    }
+
+    async fn query(&self, sql: &str) -> Result<weir_sql::Rows> {
+        self.0.batches(sql, None).await
     }
 
     fn room(&self) -> Room {

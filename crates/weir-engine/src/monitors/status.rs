@@ -1,12 +1,13 @@
 //! How a tenant's data is doing, all in one answer.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use weir_contract::Dimension;
 use weir_core::{Context, Result, clock};
-use weir_monitor::{Incident, SeriesCounts, State, Time, downtime};
+use weir_monitor::{Incident, SeriesCounts, SeriesSummary, State, Time, downtime};
 
 use crate::{Role, Session};
 
@@ -73,14 +74,14 @@ impl Session {
         };
         let scores = format!(
             "select stream{} from (select *, max(window_start) filter (where window_start <= now()) over (partition by stream) \
-             as latest from system.scores) where window_start > latest - interval '1 day' and \"rows\" > 0 group by stream",
+             as latest from system.recent_scores) where window_start > latest - interval '1 day' and \"rows\" > 0 group by stream",
             Dimension::ALL.map(|dimension| mean(dimension.name())).concat()
         );
         let (now, recent) = (clock::now_micros(), "state <> 'resolved' or ended_at > now() - interval '30 days'");
         let mut incidents: Vec<Incident> =
             self.rows(format!("select * from system.incidents where {recent} order by started_at desc, id")).await?;
         let checked: Vec<Checked> =
-            self.rows("select distinct stream from system.scores where source <> 'stream'".to_owned()).await?;
+            self.rows("select distinct stream from system.recent_scores where source <> 'stream'".to_owned()).await?;
         for name in checked
             .into_iter()
             .map(|it| it.stream)
@@ -109,6 +110,19 @@ impl Session {
         }
         incidents.retain(|incident| incident.state != State::Resolved);
         Ok(Status { streams: streams.into_values().collect(), incidents })
+    }
+
+    /// As [`weir_monitor::Observed::find_series`].
+    pub async fn find_series(
+        &self,
+        stream: &str,
+        text: String,
+        places: Range<usize>,
+    ) -> Result<(Vec<SeriesSummary>, usize)> {
+        self.require(Role::Viewer)?;
+        let observed = self.tenant.monitors.observed(self.tenant.stream(stream)?.definition().id);
+        let find = move || observed.map(|observed| observed.find_series(&text, places)).unwrap_or_default();
+        tokio::task::spawn_blocking(find).await.context("asking a monitor")
     }
 
     /// Waits for each monitor that is in the middle of testing.

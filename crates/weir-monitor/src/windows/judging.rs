@@ -233,7 +233,7 @@ impl Judging<'_> {
             if has_emptied { stored(host, "profiles", stream, &in_times).await? } else { Vec::new() };
         old.retain(|row| is_emptied(row.window_start));
         write(host, "profiles", &profiles, &old).await?;
-        write(host, "scores", &scores, &empty).await
+        host.recent_scores().store(host, scores, &empty).await
     }
 }
 

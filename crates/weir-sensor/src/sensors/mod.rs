@@ -76,7 +76,7 @@ pub struct Sensors {
     pub(crate) plan: Arc<Plan>,
     pub(crate) memory: Memory,
     share: Share,
-    numbers: HashMap<String, u32>,
+    pub(crate) numbers: HashMap<String, u32>,
     /// The series of the last record. The next is mostly of the same one, or of the one after.
     last: usize,
     master: Master,

@@ -7,6 +7,7 @@ use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 use weir_console::Console;
@@ -44,6 +45,9 @@ pub struct ServerOptions {
     /// Give requests with no token this role in the default tenant: producer, viewer, editor or admin
     #[arg(long, value_name = "ROLE")]
     anonymous: Option<Role>,
+    /// Also answer PostgreSQL clients here, such as at 127.0.0.1:5432. They can only read, and a token is their password
+    #[arg(long, env = "WEIR_PG", value_name = "ADDR")]
+    pg: Option<String>,
     /// How often new records go from the log to the Delta tables
     #[arg(long, default_value = "10s", value_parser = humantime::parse_duration, value_name = "TIME")]
     flush_every: Duration,
@@ -144,9 +148,14 @@ impl ServerOptions {
             }
         }
 
-        let listening =
-            TcpListener::bind(&self.listen).await.or_invalid(format_args!("cannot listen on {}", self.listen));
-        let listener = listening.map_err(|error| error.hint("choose another address with --listen"))?;
+        let client_timeout = self.client_timeout.clamp(Duration::from_secs(1), Duration::from_secs(u32::MAX.into()));
+        let mut postgres = JoinSet::new();
+        if let Some(address) = &self.pg {
+            let listener = listen(address, "--pg").await?;
+            tracing::info!(address = %listener.local_addr().context("listening")?, "answering PostgreSQL clients");
+            postgres.spawn(weir_pg::serve(listener, engine.clone(), self.anonymous, client_timeout));
+        }
+        let listener = listen(&self.listen, "--listen").await?;
         let address = listener.local_addr().context("listening")?;
         let reachable = if address.ip().is_unspecified() {
             SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port())
@@ -169,12 +178,12 @@ impl ServerOptions {
         checks.into_iter().flatten().for_each(|check| check.start(connection.clone()));
         on_ready(connection, sign_in_link);
 
-        let client_timeout = self.client_timeout.clamp(Duration::from_secs(1), Duration::from_secs(u32::MAX.into()));
         tokio::select! {
             () = weir_server::serve(listener, engine.clone(), console.router(), self.anonymous, client_timeout, stopping) => {}
             failure = engine.failure() => return Err(failure.hint("all that was acknowledged is safe; see to the disk, and start again")),
         }
         mqtt.await.context("stopping")?;
+        postgres.shutdown().await;
         unless_hindered(engine.close().await, "the newest records stay in the log")?;
         tracing::info!("stopped");
         Ok(())
@@ -194,6 +203,11 @@ impl ServerOptions {
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     builder.enable_all().thread_stack_size(weir_sql::STACK_BYTES).build().context("starting threads")
+}
+
+async fn listen(address: &str, option: &str) -> Result<TcpListener> {
+    let listening = TcpListener::bind(address).await.or_invalid(format_args!("cannot listen on {address}"));
+    listening.map_err(|error| error.hint(format!("choose another address with {option}")))
 }
 
 fn folder_of(project: Option<&Path>) -> &Path {

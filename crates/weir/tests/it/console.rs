@@ -141,6 +141,8 @@ fn a_viewer_changes_nothing_and_a_tenant_sees_only_its_own() {
         "template?template=rollup",
         "pipeline",
         "incident",
+        "sql",
+        "query",
     ] {
         assert_eq!(answer(viewer.post(page, &DISCARD)).0, 403, "{page}");
     }
@@ -334,4 +336,33 @@ fn a_template_of_two_stages_is_planned_and_started_but_never_over_another() {
     assert!(between(page.as_str().unwrap(), "name=\"p.then_time\"", "</select>").contains("value=\"at\""));
     assert_eq!([press("start", "5m").0, press("start", "9m").0], [303, 409]);
     assert_eq!(project.sql("select name from system.pipelines order by 1"), json!([["lone"], ["lone_waiting"]]));
+}
+
+#[test]
+fn a_query_is_saved_linked_and_exported_with_the_entities() {
+    let project = with_one_rejection();
+    let visitor = Visitor::signed_in(&project, &project.token);
+    let save = |sql: &str, replace: &str| {
+        let fields = [("action", "save"), ("name", "latest"), ("query", sql), ("replace", replace)];
+        answer(visitor.post("sql", &fields)).0
+    };
+    assert_eq!([save("select 1 as one", ""), save("select 2 as two", "")], [303, 409]);
+    assert_eq!(save("select value -- a: b\r\nfrom readings", "on"), 303);
+    let made = answer(visitor.post("query?name=latest", &[("action", "link")])).1;
+    let path = between(made.as_str().unwrap(), "id=\"link\">", "<").replace(&project.url, "");
+    assert!(answer(project.request_as("", "GET", &path)).1.as_str().unwrap().ends_with("value\n1.0\n"));
+
+    let pump = json!({"id": "urn:p:1", "type": "Pump", "code": {"type": "Property", "value": "00417"}});
+    let mut measured = pump.clone();
+    measured["flow"] = json!({"type": "Property", "value": 4, "observedAt": "2026-01-01T00:00:00Z"});
+    assert_eq!(answer(project.request("POST", "/ngsi-ld/v1/entities").json(&measured)).0, 201);
+    let mut copy = Project::new();
+    copy.write("pumps.yaml", visitor.page("entities?download=Pump"));
+    copy.write("latest.yaml", visitor.page("files?name=queries/latest.yaml"));
+    copy.start();
+    assert_eq!(
+        answer(copy.request("GET", "/ngsi-ld/v1/entities/urn:p:1").header("accept", "application/json")).1,
+        pump
+    );
+    assert_eq!(answer(copy.request("GET", "/api/v1/queries")).1[0]["sql"], "select value -- a: b\nfrom readings\n");
 }

@@ -33,6 +33,7 @@ mod rename;
 mod replay;
 mod reports;
 mod retention;
+mod sharing;
 mod smart_data_models;
 #[path = "../support/mod.rs"]
 mod support;

@@ -18,6 +18,7 @@ mod s3;
 mod sensors;
 #[path = "../support/mod.rs"]
 mod support;
+mod wire;
 mod written_elsewhere;
 
 use std::path::PathBuf;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use maud::{Markup, html};
 use weir_core::Result;
 use weir_engine::StreamStatus;
+use weir_monitor::SeriesSummary;
 use weir_sql::quote_text;
 
 use super::period::Period;
@@ -13,7 +14,7 @@ use super::series::{SeriesTable, title};
 use super::stream::stream_page;
 use crate::live::frame::{Page, Reply};
 use crate::live::links;
-use crate::live::rows::{Row, select};
+use crate::live::rows::select;
 use crate::live::visit::Visit;
 use crate::live::widgets::*;
 
@@ -27,22 +28,13 @@ pub async fn heat_map(visit: Arc<Visit>) -> Result<Reply> {
     let (session, definition) = (&visit.session, visit.session.definition(name)?);
     let object = &definition.gate.object;
     let (records, flags) = (SeriesTable::records(object)?, SeriesTable::flags(object)?);
-    let devices = format!(
-        "select series, max(last_time) as latest, max(period) as period, count(*) over () as total, max(state) as calm, \
-         min(state) filter (where state not in ('ok', 'learning', 'resting')) as trouble \
-         from system.series where stream = {} and strpos(lower(series), {}) > 0 group by series \
-         order by trouble is null, series limit {PAGE} offset {}",
-        quote_text(name),
-        quote_text(&visit.text("text").trim().to_lowercase()),
-        visit.skipped()
-    );
-    let devices = select(session, devices).await?;
-    let latest = devices.iter().filter_map(|it| it.time("latest")).max();
-    let period = Period::of(&visit, latest, devices.iter().filter_map(|it| it.number("period")).reduce(f64::max))?;
+    let places = visit.skipped()..visit.skipped() + PAGE;
+    let (devices, total) = session.find_series(name, visit.text("text").trim().to_owned(), places).await?;
+    let latest = devices.iter().filter_map(|it| it.last_time).max();
+    let period = Period::of(&visit, latest, devices.iter().filter_map(|it| it.period).reduce(f64::max))?;
 
     let mut levels = HashMap::new();
-    if let Some(names) = devices.iter().map(|it| quote_text(&it.text("series"))).reduce(|all, next| all + ", " + &next)
-    {
+    if let Some(names) = devices.iter().map(|it| quote_text(&it.name)).reduce(|all, next| all + ", " + &next) {
         let rejected = SeriesTable {
             table: format!("quarantine.{}", records.table),
             time: "_time".into(),
@@ -64,14 +56,13 @@ pub async fn heat_map(visit: Arc<Visit>) -> Result<Reply> {
             levels.insert((cell.text("series"), cell.count("slot") as i64), cell.count("level") as usize);
         }
     }
-    let row = |device: &Row| {
-        let series = device.text("series");
+    let row = |SeriesSummary { name: series, state, last_time, .. }: &SeriesSummary| {
         let own = (0..SLOTS).map(|slot| levels.get(&(series.clone(), slot)).copied().unwrap_or(0));
         html! {
-            td { a href=(links::device(name, &series)) { (title(&series, name)) } }
-            td { (badge(&device.get("trouble").unwrap_or_else(|| device.text("calm")))) }
+            td { a href=(links::device(name, series)) { (title(series, name)) } }
+            td { (badge(state)) }
             td { (strip(&own.collect::<Vec<_>>(), &period)) }
-            td.number { (ago(device.time("latest"))) }
+            td.number { (ago(*last_time)) }
         }
     };
     let body = html! {
@@ -84,7 +75,7 @@ pub async fn heat_map(visit: Arc<Visit>) -> Result<Reply> {
             (period.controls(&visit))
             (table(head("Device|State|Over time|#Last reading"), devices.iter().map(row), "No device of that name has sent a reading."))
             div.legend { @for (tone, meaning) in LEVELS { span class=(tone) { (meaning) } } }
-            (pager(&visit, devices.first().map_or(0, |it| it.count("total") as usize)))
+            (pager(&visit, total))
         }
     };
     stream_page(&visit, &definition, body).reply()

@@ -17,6 +17,7 @@ pub mod overview;
 mod period;
 pub mod pipelines;
 pub mod quarantine;
+pub mod saved;
 mod series;
 pub mod sql;
 pub mod stream;

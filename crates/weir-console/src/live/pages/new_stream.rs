@@ -103,12 +103,12 @@ async fn create(visit: &Visit, upload: Upload, Tried { file, gate, .. }: &Tried)
         .push(stream, &push)
         .await
         .map_err(|error| error.within("the stream is made, but the file is not loaded"))?;
-    visit.console.uploads.take(visit.text("upload"));
+    visit.console.uploads_of(session.tenant_name()).take(visit.text("upload"));
     Reply::redirect(&links::of_stream("stream", stream))
 }
 
 async fn review(visit: &Visit, pressed: &str) -> Result<Reply> {
-    let uploads = &visit.console.uploads;
+    let uploads = visit.console.uploads_of(visit.session.tenant_name());
     let (key, upload, (text, notes)) = match visit.upload.clone() {
         Some(upload) => {
             let own = upload.clone();

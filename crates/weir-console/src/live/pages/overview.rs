@@ -20,7 +20,7 @@ use crate::live::widgets::*;
 const MOST_INCIDENTS: usize = 10;
 const RECENT_WINDOWS: &str = "select stream, window_start, window_end, \"rows\", \
      least(accuracy, completeness, consistency, timeliness, uniqueness, validity) as score \
-     from (select *, row_number() over (partition by stream order by window_start desc) as age from system.scores \
+     from (select *, row_number() over (partition by stream order by window_start desc) as age from system.recent_scores \
      where source = 'stream' and window_start between now() - interval '14 days' and now()) \
      where age <= 24 order by window_start";
 

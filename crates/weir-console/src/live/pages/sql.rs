@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::body::Body;
-use futures::{StreamExt, TryStreamExt, stream};
 use indexmap::IndexMap;
 use maud::{Markup, html};
 use weir_core::Result;
@@ -12,7 +11,7 @@ use weir_core::text::counted;
 use weir_format::output::OutputFormat;
 use weir_sql::quote_name;
 
-use super::split;
+use super::{saved, split};
 use crate::live::chart::{Chart, Line, MOST_LINES};
 use crate::live::frame::{Page, Reply};
 use crate::live::links;
@@ -24,7 +23,14 @@ const MOST_ROWS: usize = 1000;
 const SYSTEM_TABLES: [&str; 8] = ["streams", "status", "scores", "incidents", "series", "pipelines", "runs", "lineage"];
 
 pub async fn sql(visit: Arc<Visit>) -> Result<Reply> {
-    let start = Instant::now();
+    let refusal = match visit.action() {
+        Some(_) => match saved::save(&visit).await {
+            Ok(reply) => return Ok(reply),
+            Err(refusal) => Some(refusal),
+        },
+        None => None,
+    };
+    let (start, queries) = (Instant::now(), visit.session.saved_queries().await?);
     let (answer, error) = split(match (visit.own_sql("query"), visit.given("download")) {
         (Some(query), Some(ending)) => return download(&visit, query, ending).await,
         (Some(query), None) => Some(first_rows(&visit.session, query, MOST_ROWS).await),
@@ -50,20 +56,25 @@ pub async fn sql(visit: Arc<Visit>) -> Result<Reply> {
                         }
                         @if is_chart { (chart(rows)) } @else { (grid(rows)) }
                     }
+                    @if visit.may_edit() { (saved::form(&visit)) }
                 }
             }
-            (tables(&visit)?)
+            div.stack {
+                @if !queries.is_empty() {
+                    (card("Saved", html! { div { @for query in &queries { div { a href=(saved::link(&query.name)) { (query.name) } } } } }))
+                }
+                (tables(&visit)?)
+            }
         }
     };
-    Page::new("SQL", body).with_error(error).reply()
+    Page::new("SQL", body).with_error(refusal.or(error)).reply()
 }
 
 async fn download(visit: &Visit, query: &str, ending: &str) -> Result<Reply> {
     let file = format!("answer.{ending}");
     let format = OutputFormat::of_file(&file)?;
-    let mut pieces = visit.session.query(query.to_owned(), format)?;
-    let first = pieces.try_next().await?.unwrap_or_default();
-    Reply::download(&file, format.media_type(), Body::from_stream(stream::iter([Ok(first)]).chain(pieces)))
+    let answer = visit.session.begun_query(query.to_owned(), format).await?;
+    Reply::download(&file, format.media_type(), Body::from_stream(answer))
 }
 
 /// The first column of times is the axis. Each column of numbers is a line, for each value of the first column of text.

@@ -16,7 +16,7 @@ use crate::live::chart::{Chart, Line};
 use crate::live::frame::{Page, Reply};
 use crate::live::links;
 use crate::live::rows::{Row, grid_of, select};
-use crate::live::visit::{Visit, header};
+use crate::live::visit::Visit;
 use crate::live::widgets::*;
 
 const MOST_WINDOWS: usize = 200;
@@ -101,21 +101,25 @@ async fn latest_changes(session: &Session, stream: &str) -> Result<Vec<Row>> {
     newest.map(|event| serde_json::from_str(&event.json).context("reading a change")).collect()
 }
 
-/// `windows` have the newest first.
 fn score_chart(object: &Object, windows: &[Row]) -> Markup {
+    match windows {
+        [] if object.settings.watch.is_off => empty("This stream is not monitored, so it has no scores."),
+        [] => empty("Scores appear a few seconds after the first records."),
+        _ => score_history(windows),
+    }
+}
+
+/// `windows` have the newest first.
+pub fn score_history(windows: &[Row]) -> Markup {
     let line = |dimension: Dimension| {
         let point = |it: &Row| Some((it.time("window_start")?, it.number(dimension.name())? * 100.0));
         Line { name: dimension.name().to_owned(), points: windows.iter().rev().filter_map(point).collect() }
     };
     let lines: Vec<_> = Dimension::ALL.into_iter().map(line).filter(|line| !line.points.is_empty()).collect();
-    match windows.first() {
-        None if object.settings.watch.is_off => empty("This stream is not monitored, so it has no scores."),
-        None => empty("Scores appear a few seconds after the first records."),
-        Some(newest) => html! {
-            (facts(Dimension::ALL.map(|it| (it.name(), Some(score(newest.number(it.name())))))))
-            small { "Of the latest window. A dimension that was not measured has no score." }
-            @if windows.len() > 1 && !lines.is_empty() { (Chart { lines, unit: "%", ..Chart::default() }.draw("Scores over time")) }
-        },
+    html! {
+        (facts(Dimension::ALL.map(|it| (it.name(), Some(score(windows.first().and_then(|newest| newest.number(it.name()))))))))
+        small { "These are the latest. A dimension that was not measured has no score." }
+        @if windows.len() > 1 && !lines.is_empty() { (Chart { lines, unit: "%", ..Chart::default() }.draw("Scores over time")) }
     }
 }
 
@@ -135,9 +139,7 @@ fn profile_table(properties: &[Row]) -> Markup {
 
 fn usage(visit: &Visit, stream: &str) -> Markup {
     let for_shell = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-    let told = |name, otherwise| header(&visit.head.headers, name).unwrap_or(otherwise);
-    let (scheme, host) = (told("x-forwarded-proto", "http"), told("host", "127.0.0.1:7400"));
-    let url = for_shell(&format!("{scheme}://{host}/api/v1/streams/{}/records", links::escaped(stream)));
+    let url = for_shell(&format!("{}/api/v1/streams/{}/records", visit.origin(), links::escaped(stream)));
     let (name, query) = (for_shell(stream), for_shell(&format!("select * from {}", quote_name(stream))));
     html! {
         div.halves {

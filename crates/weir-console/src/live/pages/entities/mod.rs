@@ -26,6 +26,9 @@ const MOST_NEIGHBOURS: &str = "20";
 const MOST_RELATIONSHIPS: usize = 5;
 
 pub async fn list(visit: Arc<Visit>) -> Result<Reply> {
+    if let Some(kind) = visit.given("download") {
+        return sheet::download(&visit, kind).await;
+    }
     let (stored, error) = split(match visit.action() {
         Some(_) => Some(sheet::store(&visit).await),
         None => None,
@@ -65,7 +68,10 @@ pub async fn list(visit: Arc<Visit>) -> Result<Reply> {
     };
     Page::new("Entities", body)
         .with_lede(plain("The devices, machines and places that give records their context."))
-        .with_actions(html! { @if visit.may_edit() { a.button.primary href=(links::to("entity", &[("type", kind)])) { "New entity" } } })
+        .with_actions(html! {
+            @if !kind.is_empty() { a.button href=(links::to("entities", &[("download", kind)])) { "↓ As a project's file" } }
+            @if visit.may_edit() { a.button.primary href=(links::to("entity", &[("type", kind)])) { "New entity" } }
+        })
         .with_error(error)
         .reply()
 }
@@ -110,12 +116,18 @@ fn series_in<'a>(stream: &Object, entity: &'a Entity) -> Option<&'a str> {
 async fn readings(session: &Session, entity: &Entity) -> Result<Vec<(String, String)>> {
     let condition = |stream: StreamInfo| {
         let series = series_in(&session.definition(&stream.name).ok()?.gate.object, entity)?;
-        Some(format!(" or (stream = {} and series = {})", quote_text(&stream.name), quote_text(series)))
+        Some((stream.name, series.to_owned()))
     };
-    let conditions: String = session.streams()?.into_iter().filter_map(condition).collect();
+    let mut wanted: Vec<_> = session.streams()?.into_iter().filter_map(condition).collect();
+    let names: String = IndexSet::<_>::from_iter(wanted.iter().map(|it| &it.1))
+        .iter()
+        .map(|series| format!(", {}", quote_text(series)))
+        .collect();
     let found =
-        select(session, format!("select distinct stream, series from system.series where false{conditions}")).await?;
-    Ok(found.iter().map(|it| (links::device(&it.text("stream"), &it.text("series")), it.text("stream"))).collect())
+        select(session, format!("select stream, series from system.series where series in (''{names})")).await?;
+    wanted
+        .retain(|(stream, series)| found.iter().any(|it| it.text("stream") == *stream && it.text("series") == *series));
+    Ok(wanted.into_iter().map(|(stream, series)| (links::device(&stream, &series), stream)).collect())
 }
 
 fn shown(attribute: &Value) -> Markup {
