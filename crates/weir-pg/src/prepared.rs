@@ -1,20 +1,19 @@
 //! A statement with parameters, from `Parse` to `Bind`.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use pgwire::api::Type;
 use pgwire::messages::extendedquery::Bind;
-use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
 use weir_core::{Error, Result};
 use weir_engine::Session;
 
 use crate::answer::{Column, columns_of};
 use crate::catalog::Question;
-use crate::command::{Command, commands, pieces};
+use crate::command::{Command, Piece, commands, pieces};
 use crate::parameters::literal;
 use crate::settings::Settings;
-use crate::types::sent_as;
+use crate::types::{TYPES, sent_as};
 use crate::wire::Refusal;
 
 const MOST_BOUND_BYTES: usize = 32 << 20;
@@ -34,11 +33,11 @@ impl Prepared {
         if !all.is_empty() {
             return Err(Refusal::new("42601", "a prepared statement holds one command"));
         }
-        let (mut count, mut arrays) = (declared.len(), HashSet::new());
+        let (mut count, mut called_for) = (declared.len(), HashMap::<usize, Type>::new());
         let query = query_of(&command).unwrap_or_default();
-        with_parameters(query, |index, is_array| {
+        with_parameters(query, |index, own| {
             count = count.max(index + 1);
-            arrays.extend(is_array.then_some(index));
+            called_for.extend(own.map(|own| (index, own)));
             Ok(String::new())
         })?;
         let declared = |index: usize| Type::from_oid(*declared.get(index)?).filter(|it| *it != Type::UNKNOWN);
@@ -51,7 +50,7 @@ impl Prepared {
         }
         let guess = |index: usize| match inferred.as_ref().and_then(|all| all.get(&format!("${}", index + 1))?.as_ref())
         {
-            _ if arrays.contains(&index) => Type::TEXT_ARRAY,
+            _ if let Some(own) = called_for.get(&index) => own.clone(),
             Some(data_type) => sent_as(data_type).0,
             None => Type::TEXT,
         };
@@ -106,25 +105,50 @@ fn query_of(command: &Command) -> Option<&str> {
     }
 }
 
-/// Replaces each `$N`. `replacement` is given its index from zero, and whether it stands in `ANY(...)` or `ALL(...)`.
-fn with_parameters(sql: &str, mut replacement: impl FnMut(usize, bool) -> Result<String>) -> Result<String> {
-    let (mut bound, mut before) = (String::new(), [Token::EOF, Token::EOF]);
-    for (token, text) in pieces(sql)? {
+/// Replaces each `$N`. `replacement` is given its index from zero, and the type that the words around it call for.
+fn with_parameters(sql: &str, mut replacement: impl FnMut(usize, Option<Type>) -> Result<String>) -> Result<String> {
+    let (mut bound, all) = (String::new(), pieces(sql)?);
+    for (place, (token, text)) in all.iter().enumerate() {
         let number = matches!(token, Token::Placeholder(_)).then(|| text.strip_prefix('$')?.parse::<u16>().ok());
         match number.flatten().filter(|number| *number > 0) {
             Some(number) => {
-                let is_array = matches!(&before, [Token::Word(word), Token::LParen] if [Keyword::ANY, Keyword::ALL].contains(&word.keyword));
+                let called_for = called_for(&words(all[..place].iter().rev()), &words(all[place + 1..].iter()));
                 // The spaces keep a literal from joining the text around it.
-                bound.extend([" ", &replacement(usize::from(number) - 1, is_array)?, " "]);
+                bound.extend([" ", &replacement(usize::from(number) - 1, called_for)?, " "]);
             }
             None => bound.push_str(text),
         }
         if bound.len() > MOST_BOUND_BYTES {
             return Err(Error::invalid("with its parameters, a statement may have 32 MiB at most"));
         }
-        if !matches!(token, Token::Whitespace(_)) {
-            before = [std::mem::replace(&mut before[1], Token::EOF), token];
-        }
     }
     Ok(bound)
+}
+
+fn words<'a>(pieces: impl Iterator<Item = &'a Piece<'a>>) -> [String; 3] {
+    let mut significant = pieces.filter(|piece| !matches!(piece.0, Token::Whitespace(_)));
+    std::array::from_fn(|_| significant.next().map(|piece| piece.1.to_lowercase()).unwrap_or_default())
+}
+
+/// The cases in which the planner infers no type. `before` goes backwards.
+fn called_for(before: &[String; 3], after: &[String; 3]) -> Option<Type> {
+    match (before.each_ref().map(String::as_str), after.each_ref().map(String::as_str)) {
+        (_, ["::", name, next]) | (["(", "cast", _], ["as", name, next]) => {
+            let name = match (name, next) {
+                ("int", _) => "int4",
+                ("float" | "double", _) => "float8",
+                ("timestamp", "with") => "timestamptz",
+                _ => name,
+            };
+            let (named, ..) = TYPES.iter().find(|(known, spelt, _)| known.name() == name || *spelt == name)?;
+            if next == "[" { array_of(named) } else { Some(named.clone()) }
+        }
+        (["(", "any" | "all", _], _) => Some(Type::TEXT_ARRAY),
+        (["limit" | "offset", ..], _) => Some(Type::INT8),
+        _ => None,
+    }
+}
+
+fn array_of(item: &Type) -> Option<Type> {
+    (0..2000).filter_map(Type::from_oid).find(|array| array.name().strip_prefix('_') == Some(item.name()))
 }

@@ -113,7 +113,7 @@ fn the_site_shows_the_latest_checks_however_many_came_before() {
             && orders.contains("2026-01-16 00:00")
             && !orders.contains("2026-01-15 00:00")
     );
-    assert_eq!(orders.matches("<div><code>id.required</code></div>").count(), 30, "{orders}");
+    assert_eq!(orders.matches("<div><code>id: required</code></div>").count(), 30, "{orders}");
     let readings = page_of(&project, "readings").unwrap();
-    assert!(readings.contains("The stream's windows") && readings.contains("value.maximum"), "{readings}");
+    assert!(readings.contains("The stream's windows") && readings.contains("value: maximum"), "{readings}");
 }
