@@ -6,6 +6,7 @@
 pub mod delta;
 pub mod postgres;
 pub mod s3;
+mod scratch;
 
 use std::fs::File;
 use std::time::Duration;
@@ -13,6 +14,8 @@ use std::time::Duration;
 use tempfile::{NamedTempFile, TempPath};
 use weir_core::{Context, Error, Result};
 use weir_format::Format;
+
+pub use self::scratch::table_after;
 
 const COPYING: &str = "copying it to a temporary file";
 const PATIENCE: Duration = Duration::from_secs(60);

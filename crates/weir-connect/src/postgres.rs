@@ -60,9 +60,8 @@ impl Table {
         Self::new(&url, schema.map_or_else(|| quoted_path(table), |schema| qualified(schema, table)))
     }
 
-    fn new(url: &Url, name: String) -> Result<Self> {
-        let options = PgConnectOptions::from_url(url).or_invalid("cannot use the PostgreSQL settings")?;
-        Ok(Self { options: options.application_name("weir").disable_statement_logging(), name })
+    pub(crate) fn new(url: &Url, name: String) -> Result<Self> {
+        Ok(Self { options: options(url)?, name })
     }
 
     pub fn fetch(&self) -> Result<LocalCopy> {
@@ -93,6 +92,11 @@ impl Table {
         let (file, copy) = LocalCopy::create(name, Some(Format::Parquet))?;
         Writer::new(OutputFormat::Parquet, Arc::new(Schema::new(fields)), file)?.finish().map(|_| copy)
     }
+}
+
+pub(crate) fn options(url: &Url) -> Result<PgConnectOptions> {
+    let options = PgConnectOptions::from_url(url).or_invalid("cannot use the PostgreSQL settings")?;
+    Ok(options.application_name("weir").disable_statement_logging())
 }
 
 /// Writes the query's one column of JSON, a row to a line, and counts the rows.
@@ -138,7 +142,7 @@ fn qualified(schema: &str, table: &str) -> String {
 }
 
 /// Quotes each part of `schema.name`. A part that has a dot of its own comes in double quotes.
-fn quoted_path(path: &str) -> String {
+pub(crate) fn quoted_path(path: &str) -> String {
     let mut in_quotes = false;
     let parts = path.split(|c| {
         in_quotes ^= c == '"';
@@ -151,7 +155,7 @@ fn quoted_path(path: &str) -> String {
     parts.map(quote).collect::<Vec<_>>().join(".")
 }
 
-fn refusal(error: sqlx::Error) -> Error {
+pub(crate) fn refusal(error: sqlx::Error) -> Error {
     match error.as_database_error() {
         Some(said) if said.code().is_some_and(|code| code.starts_with("28")) => {
             Error::invalid(said.message()).hint("set PGUSER and PGPASSWORD")

@@ -27,7 +27,7 @@ impl Session {
     /// Any role reads, as a producer's serializer must.
     pub async fn answer_registry(&self, call: Call) -> Result<Result<Value, Fault>> {
         match call.access() {
-            Access::Read => {}
+            Access::Read => self.require(Role::Producer).or_else(|_| self.require(Role::Viewer))?,
             Access::Register => self.require(Role::Producer)?,
             Access::Manage => self.require(Role::Editor)?,
         }
@@ -53,6 +53,11 @@ impl Session {
             Ok(answer)
         })
         .await
+    }
+
+    /// For a sink, which outlasts the token of whoever applied it.
+    pub(crate) fn own_registry(&self) -> Result<Arc<dyn Endpoint>> {
+        Ok(Arc::new(self.engine.session_as(Role::Admin, "weir", Some(&self.tenant.name))?))
     }
 
     async fn follow_contracts(&self, Loaded { registry, followed }: &mut Loaded) -> Result<()> {
@@ -88,7 +93,7 @@ impl Session {
     }
 }
 
-/// How connectors that name no registry reach their tenant's.
+/// What `registry: weir` reaches.
 #[async_trait]
 impl Endpoint for Session {
     async fn call(&self, target: &str, body: Option<Value>) -> Result<(u16, Value)> {

@@ -47,6 +47,8 @@ pub(crate) enum Settings {
     Ntfy(push::NtfySettings),
     Parquet(parquet::Settings),
     Postgres(postgres::Settings),
+    #[cfg(feature = "kafka")]
+    Kafka(crate::outlet::kafka::Settings),
     Http(lookup::Settings),
 }
 
@@ -120,6 +122,8 @@ impl Connector {
         match &self.settings {
             Settings::Parquet(settings) => Some(settings.destination()),
             Settings::Postgres(settings) => Some(settings.destination()),
+            #[cfg(feature = "kafka")]
+            Settings::Kafka(settings) => Some(settings.topic.clone()),
             _ => None,
         }
     }
@@ -141,6 +145,8 @@ impl Connector {
             Settings::Ntfy(settings) => settings.open(&mut vault),
             Settings::Parquet(settings) => settings.open(permit),
             Settings::Postgres(settings) => settings.open(&mut vault),
+            #[cfg(feature = "kafka")]
+            Settings::Kafka(settings) => settings.open(&mut vault),
             Settings::Http(_) => Err(Error::invalid("a connector of type http only serves lookups")),
         };
         Ok((outlet.map_err(|error| vault.redact_error(error))?, vault))

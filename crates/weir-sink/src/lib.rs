@@ -12,9 +12,12 @@ mod delivery;
 mod follower;
 mod grants;
 mod http;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 mod lookup;
 mod outlet;
 pub mod records;
+mod registry;
 mod spec;
 mod template;
 mod tls;
@@ -27,5 +30,6 @@ pub use delivery::{Attempts, Courier, DELIVERIES_CONTRACT, Delivery, Route, Stat
 pub use grants::{AddressRule, ForTenant, Grants, Permit, Secret, SecretSource, Text, Vault};
 pub use lookup::{Failing, Fetch, Fetcher, lookup_object};
 pub use outlet::{Failure, first_that_answers};
+pub use registry::{OpenRegistry, Registry};
 pub use spec::{Alert, Field, FieldType, Lookup, Span};
 pub use tls::{Pems, Tls, server_config};

@@ -14,6 +14,8 @@ pub struct Batch {
     mapping: Option<Arc<Mapping>>,
     definition: Option<Arc<Definition>>,
     received_at: i64,
+    /// The tenant's own schema registry.
+    pub registry: Arc<dyn weir_registry::Endpoint>,
     pub(crate) items: Vec<Item>,
     /// By part.
     pub(crate) cursors: Vec<(String, String)>,
@@ -21,8 +23,21 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub(crate) fn new(mapping: Option<Arc<Mapping>>, definition: Option<Arc<Definition>>, received_at: i64) -> Self {
-        Self { mapping, definition, received_at, items: Vec::new(), cursors: Vec::new(), bytes: 0 }
+    pub(crate) fn new(
+        mapping: Option<Arc<Mapping>>,
+        definition: Option<Arc<Definition>>,
+        received_at: i64,
+        host: &dyn crate::Host,
+    ) -> Self {
+        Self {
+            mapping,
+            definition,
+            received_at,
+            registry: host.registry(),
+            items: Vec::new(),
+            cursors: Vec::new(),
+            bytes: 0,
+        }
     }
 
     /// Whether the connector has a mapping, which only `message` applies.
@@ -35,13 +50,12 @@ impl Batch {
         static PLAIN: LazyLock<Mapping> = LazyLock::new(Mapping::default);
         let object = self.definition.as_ref().map(|it| &it.gate.object);
         let content = match self.mapping.as_deref().or(message.is_delete.then(|| &*PLAIN)) {
-            _ if message.is_delete && object.is_some_and(|it| it.settings.mode != Mode::Upsert) => {
-                Content::Unreadable("it is a deletion, and the stream's mode is not `upsert`".to_owned())
-            }
             None => Content::Json(message.payload.clone()),
             Some(mapping) => {
                 let sole_key = object.filter(|it| it.key.len() == 1).map(|it| it.properties[it.key[0]].name.as_str());
-                let content = mapping.apply(&message, &Setting { received_at: self.received_at, sole_key });
+                let takes_deletes = object.is_none_or(|it| it.settings.mode == Mode::Upsert);
+                let content =
+                    mapping.apply(&message, &Setting { received_at: self.received_at, sole_key, takes_deletes });
                 message.flags.iter_mut().for_each(|flag| mapping.rename(&mut flag.property));
                 content.unwrap_or_else(Content::Unreadable)
             }

@@ -19,4 +19,10 @@ pub trait Host: Send + Sync {
     async fn describe(&self, source: &str, stream: &str, devices: &[Device]) -> Result<()>;
 
     fn listens_to_mqtt(&self) -> bool;
+
+    /// The rows of the current view that meet an SQL condition.
+    async fn current(&self, snapshot: &weir_stream::Snapshot, condition: &str) -> Result<weir_sql::Rows>;
+
+    /// The tenant's own schema registry.
+    fn registry(&self) -> Arc<dyn weir_registry::Endpoint>;
 }

@@ -77,9 +77,13 @@ impl Inlet {
         &self.host
     }
 
+    pub(crate) fn stream(&self) -> Result<Arc<weir_stream::Stream>> {
+        self.host.stream(&self.source.connector.stream)
+    }
+
     /// The stream's contract as it is now.
     pub fn definition(&self) -> Result<Arc<Definition>> {
-        Ok(self.host.stream(&self.source.connector.stream)?.definition())
+        Ok(self.stream()?.definition())
     }
 
     /// If so, nothing is stored, and the source must acknowledge, commit and create nothing upstream.
@@ -96,11 +100,11 @@ impl Inlet {
     }
 
     pub async fn cursor_of(&self, part: &str) -> Result<Option<String>> {
-        self.host.stream(&self.source.connector.stream)?.settled_mark(&self.mark_name(part)).await
+        self.stream()?.settled_mark(&self.mark_name(part)).await
     }
 
     pub fn batch(&self) -> Batch {
-        Batch::new(self.source.connector.mapping.clone(), self.definition().ok(), clock::now_micros())
+        Batch::new(self.source.connector.mapping.clone(), self.definition().ok(), clock::now_micros(), &*self.host)
     }
 
     /// Returns once the batch and its cursors are on disk. Bad data is no error.

@@ -7,8 +7,11 @@ mod batch;
 mod connector;
 mod host;
 mod inlet;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod mapping;
 mod mqtt;
+mod postgres;
 mod preview;
 mod pushed;
 mod reading;
@@ -51,7 +54,7 @@ pub trait Source: Send + Sync {
     }
 
     /// Gives back what it holds upstream, when its connector is deleted.
-    async fn remove(&self) -> Result<()> {
+    async fn remove(&self, _: &Inlet) -> Result<()> {
         Ok(())
     }
 }

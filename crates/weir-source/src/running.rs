@@ -50,7 +50,7 @@ impl Opened {
     /// What becomes of a quarantined message now.
     pub async fn remap(&self, host: &dyn Host, message: Message, is_unreadable: bool, received_at: i64) -> Vec<Item> {
         let definition = host.stream(&self.connector.stream).ok().map(|stream| stream.definition());
-        let mut batch = Batch::new(self.connector.mapping.clone(), definition, received_at);
+        let mut batch = Batch::new(self.connector.mapping.clone(), definition, received_at, host);
         if !is_unreadable {
             batch.message(message);
         } else if let Err(error) = self.source.reread(message, &mut batch).await {
@@ -59,8 +59,8 @@ impl Opened {
         batch.items
     }
 
-    pub async fn remove(&self) -> Result<()> {
-        self.source.remove().await.map_err(|error| self.vault.redact_error(error))
+    pub async fn remove(self: &Arc<Self>, host: Arc<dyn Host>) -> Result<()> {
+        self.source.remove(&self.inlet(host)).await.map_err(|error| self.vault.redact_error(error))
     }
 }
 

@@ -11,6 +11,9 @@ use crate::Source;
 pub(crate) enum Settings {
     Mqtt(crate::mqtt::Settings),
     Sparkplug(crate::sparkplug::Settings),
+    #[cfg(feature = "kafka")]
+    Kafka(crate::kafka::Settings),
+    Postgres(crate::postgres::Settings),
 }
 
 impl Settings {
@@ -19,6 +22,9 @@ impl Settings {
         match self {
             Self::Mqtt(settings) => settings.open(vault),
             Self::Sparkplug(settings) => settings.open(vault),
+            #[cfg(feature = "kafka")]
+            Self::Kafka(settings) => settings.open(vault),
+            Self::Postgres(settings) => settings.open(vault),
         }
     }
 }

@@ -7,6 +7,7 @@ mod data;
 mod datasets;
 mod discovery;
 mod inbox;
+mod migrated;
 mod project;
 mod project_test;
 mod report_format;

@@ -19,7 +19,7 @@ use weir_format::{Format, Input, Renderer, Source, SourceOptions};
 use weir_sql::quote_name;
 use weir_stream::Push;
 
-use crate::project;
+use crate::{migrated, project};
 
 const MOST_SHOWN: usize = 10;
 
@@ -58,8 +58,13 @@ fn json(node: &Node) -> Value {
 }
 
 impl Records {
-    /// A list of records, or the name of a file beside the test.
-    fn of(node: &Node, test: &Path) -> Result<Self> {
+    /// A list of records, the name of a file beside the test, or a table in a scratch database on `postgres`.
+    fn of(node: &Node, test: &Path, postgres: Option<&str>) -> Result<Self> {
+        if migrated::is_table(node) {
+            let copy = migrated::rows(node, &test.with_file_name(""), postgres)?;
+            let bytes = std::fs::read(&copy.path).context("reading the table's copy")?.into();
+            return Ok(Self { bytes, format: copy.format.unwrap_or(Format::JsonLines) });
+        }
         let Some(name) = node.text() else {
             let lines: String = node.one_or_many().iter().map(|record| format!("{}\n", json(record))).collect();
             return Ok(Self { bytes: lines.into(), format: Format::JsonLines });
@@ -76,7 +81,8 @@ impl Records {
 }
 
 impl Case {
-    pub fn read(file: &Path) -> Result<Self> {
+    /// `None` unless its name has the text `only`.
+    pub fn read(file: &Path, only: &str, postgres: Option<&str>) -> Result<Option<Self>> {
         const FIELDS: [&str; 6] = ["kind", "name", "description", "given", "expect", "quarantined"];
         let text = project::read_document(file)?.text;
         let read = || {
@@ -90,27 +96,31 @@ impl Case {
             if let Some((unknown, _)) = named(Some(&root)).iter().find(|(name, _)| !FIELDS.contains(&name.as_str())) {
                 return Err(Error::invalid(format!("a test has no `{unknown}`")).hint(text::suggest(unknown, FIELDS)));
             }
+            let name = root.get_text("name").map_or_else(|| file.display().to_string(), str::to_owned);
+            if !name.contains(only) {
+                return Ok(None);
+            }
             let records = |field| {
                 named(root.get(field))
                     .into_iter()
-                    .map(|(name, it)| Ok((name, Records::of(&it, file)?)))
+                    .map(|(name, it)| Ok((name, Records::of(&it, file, postgres)?)))
                     .collect::<Result<_>>()
             };
             let count = |(name, it): (String, Node)| {
                 Ok((name, it.text().unwrap_or_default().parse().or_invalid("`quarantined` takes counts")?))
             };
-            Ok(Self {
-                name: root.get_text("name").map_or_else(|| file.display().to_string(), str::to_owned),
+            Ok(Some(Self {
+                name,
                 file: file.to_owned(),
                 given: records("given")?,
                 expect: records("expect")?,
                 quarantined: named(root.get("quarantined")).into_iter().map(count).collect::<Result<_>>()?,
-            })
+            }))
         };
         let has_input = |case: Self| {
             if case.given.is_empty() { Err(Error::invalid("it has nothing under `given`")) } else { Ok(case) }
         };
-        read().and_then(has_input).map_err(|error| error.within(file.display()))
+        read().and_then(|case| case.map(has_input).transpose()).map_err(|error| error.within(file.display()))
     }
 
     pub async fn run(&self, resources: Vec<Resource>) -> Result<Outcome> {

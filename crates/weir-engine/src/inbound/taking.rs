@@ -58,6 +58,14 @@ impl Host for Session {
     fn listens_to_mqtt(&self) -> bool {
         self.engine.options.listens_to_mqtt
     }
+
+    async fn current(&self, snapshot: &weir_stream::Snapshot, condition: &str) -> Result<weir_sql::Rows> {
+        snapshot.current(&self.engine.sql, condition).await
+    }
+
+    fn registry(&self) -> Arc<dyn weir_registry::Endpoint> {
+        Arc::new(self.clone())
+    }
 }
 
 /// Has the sources map a stream's quarantined messages anew.

@@ -189,6 +189,6 @@ impl Session {
         self.set_paused(&pause_name(name), false).await?;
         let Some(source) = source else { return Ok(()) };
         let left = |error: Error| error.within(format_args!("`{name}` is deleted, but what it held upstream is left"));
-        source.remove().await.map_err(left)
+        source.remove(std::sync::Arc::new(self.clone())).await.map_err(left)
     }
 }

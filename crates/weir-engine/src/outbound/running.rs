@@ -125,7 +125,11 @@ impl Session {
         if let Some(alerts) = self.tenant.system_stream("system.alerts") {
             for (connector, permit) in connectors.into_values().filter(|(it, _)| it.check_use(Use::Alerts).is_ok()) {
                 let (source, deliveries) = (alerts.clone(), self.make_system_stream("deliveries").await?);
-                jobs.push((None, Job::Route(Route { connector, permit, pipeline: None, source, deliveries })));
+                let registry = self.own_registry()?;
+                jobs.push((
+                    None,
+                    Job::Route(Route { connector, permit, pipeline: None, source, deliveries, registry }),
+                ));
             }
         }
         let described = |(pipeline, job): (Option<String>, Job)| {
@@ -166,6 +170,7 @@ impl Session {
                 pipeline: Some(pipeline.clone()),
                 source: output.clone(),
                 deliveries,
+                registry: self.own_registry()?,
             }));
         }
         if let Some(lookup) = &spec.lookup {

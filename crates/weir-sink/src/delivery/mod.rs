@@ -84,6 +84,7 @@ impl Courier {
                 content: Content::Batch(Batch {
                     are_backfill: changes.are_backfill(&progress.live_from),
                     route_id: progress.id.clone(),
+                    registry: self.route.registry.clone(),
                     changes,
                 }),
             }),

@@ -26,6 +26,8 @@ pub struct Route {
     pub pipeline: Option<String>,
     pub source: Arc<Stream>,
     pub deliveries: Arc<Stream>,
+    /// The tenant's own schema registry.
+    pub registry: Arc<dyn weir_registry::Endpoint>,
 }
 
 /// In changes.

@@ -110,11 +110,17 @@ impl Permit {
         is_granted.then_some(()).ok_or_else(|| self.address_not_granted(host, port))
     }
 
+    /// `address` is one that the host has resolved to.
+    pub(crate) fn check_address(&self, host: &str, address: SocketAddr) -> Result<()> {
+        let is_granted = self.is_trusted() || self.addresses.iter().any(|rule| rule.admits(host, address));
+        is_granted.then_some(()).ok_or_else(|| self.address_not_granted(host, address.port()))
+    }
+
     /// The host's granted addresses, of which there is at least one. Connect to these, and never by the name.
     pub async fn resolve(&self, host: &str, port: u16) -> Result<Vec<SocketAddr>> {
         self.check_host(host, port)?;
         let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
-        let is_granted = |it: &SocketAddr| self.is_trusted() || self.addresses.iter().any(|by| by.admits(host, *it));
+        let is_granted = |address: &SocketAddr| self.check_address(host, *address).is_ok();
         let granted: Vec<_> = found.or_invalid(format_args!("cannot find `{host}`"))?.filter(is_granted).collect();
         if granted.is_empty() { Err(self.address_not_granted(host, port)) } else { Ok(granted) }
     }

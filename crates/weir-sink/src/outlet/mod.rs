@@ -1,5 +1,7 @@
 //! How a parcel reaches each type of connector.
 
+#[cfg(feature = "kafka")]
+pub(crate) mod kafka;
 pub(crate) mod mail;
 pub(crate) mod mqtt;
 mod parcel;

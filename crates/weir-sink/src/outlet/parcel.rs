@@ -28,6 +28,9 @@ pub(crate) struct Batch {
     pub are_backfill: Vec<bool>,
     /// Starts the id of each change, so that no other stream's changes have the same.
     pub route_id: String,
+    /// The tenant's own schema registry.
+    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+    pub registry: std::sync::Arc<dyn weir_registry::Endpoint>,
 }
 
 /// Plain text, whatever markup it may seem to have. The title is one line.

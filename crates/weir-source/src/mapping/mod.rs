@@ -1,5 +1,6 @@
 //! Makes records of a message. It only moves values about: the contract alone reads them.
 
+mod debezium;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -29,6 +30,7 @@ enum Payload {
     Json,
     Csv,
     Text,
+    Debezium,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -63,6 +65,7 @@ pub(crate) struct Setting<'a> {
     pub received_at: i64,
     /// The stream's key, if that is one property.
     pub sole_key: Option<&'a str>,
+    pub takes_deletes: bool,
 }
 
 /// Where one record comes from.
@@ -70,6 +73,7 @@ struct Place<'a> {
     message: &'a Message,
     top: &'a Node<'a>,
     record: &'a Node<'a>,
+    is_delete: bool,
     name: Option<String>,
     received_at: i64,
 }
@@ -101,14 +105,23 @@ impl Mapping {
         let text = str::from_utf8(bytes).map_err(|_| "it is not text in UTF-8")?.trim_start_matches('\u{feff}');
         let tops = match self.payload {
             _ if is_tombstone => vec![key_as_record(text, setting.sole_key)?],
-            Payload::Json => Node::parse(text)?,
+            Payload::Json | Payload::Debezium => Node::parse(text)?,
             Payload::Csv => self.csv_rows(text)?,
             Payload::Text => Vec::from_iter(Some(text.trim()).filter(|it| !it.is_empty()).map(Node::text)),
         };
         let mut out = String::with_capacity(text.len() + 32 * self.fields.len());
-        for top in &tops {
-            for (name, record) in if is_tombstone { vec![(None, top)] } else { self.records_in(top)? } {
-                let place = Place { message, top, record, name, received_at: setting.received_at };
+        for top in tops {
+            let (top, row, is_delete) = match self.payload {
+                Payload::Debezium if is_tombstone => (debezium::unwrapped(top)?, None, true),
+                Payload::Debezium => debezium::event(top).map(|it| (it.envelope, Some(it.row), it.is_delete))?,
+                _ => (top, None, message.is_delete),
+            };
+            if is_delete && !setting.takes_deletes {
+                return Err("it is a deletion, and the stream's mode is not `upsert`".to_owned());
+            }
+            let (top, only) = (&top, row.as_ref().or(is_tombstone.then_some(&top)));
+            for (name, record) in only.map_or_else(|| self.records_in(top), |only| Ok(vec![(None, only)]))? {
+                let place = Place { message, top, record, is_delete, name, received_at: setting.received_at };
                 self.write_record(&place, is_tombstone, &mut out)?;
                 if out.len() > limits::BODY_BYTES {
                     return Err(format!("its records take more than {} MiB", limits::BODY_BYTES >> 20));
@@ -169,11 +182,11 @@ impl Mapping {
             value.write(out);
             written.push(field.name.as_str());
         }
-        let is_free = |name: &str| !written.contains(&name) && !(place.message.is_delete && name == "_op");
+        let is_free = |name: &str| !written.contains(&name) && !(place.is_delete && name == "_op");
         if is_tombstone || !(self.drops_rest || place.record.is_used_up(&taken)) {
             place.record.write_members(&taken, &is_free, out);
         }
-        if place.message.is_delete && !written.contains(&"_op") {
+        if place.is_delete && !written.contains(&"_op") {
             start_member("_op", out);
             quote("delete", out);
         }
@@ -194,7 +207,7 @@ fn key_as_record<'a>(key: &'a str, sole_key: Option<&str>) -> Result<Node<'a>, S
 
 impl Field {
     fn value<'a>(&'a self, place: &'a Place<'a>) -> Option<Node<'a>> {
-        let Place { message, top, record, name, received_at } = place;
+        let Place { message, top, record, name, received_at, .. } = place;
         let value = match &self.origin {
             Origin::Path(path) => if path.is_from_top { top } else { record }.at(&path.steps)?.clone(),
             Origin::Topic(None) => Node::text(&message.topic),

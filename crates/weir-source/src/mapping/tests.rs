@@ -5,7 +5,9 @@ fn mapping(text: &str) -> Mapping {
 }
 
 fn made(text: &str, message: &Message) -> Result<String, String> {
-    match mapping(text).apply(message, &Setting { received_at: 1_000_000, sole_key: Some("id") })? {
+    match mapping(text)
+        .apply(message, &Setting { received_at: 1_000_000, sole_key: Some("id"), takes_deletes: true })?
+    {
         Content::Mapped(lines) => Ok(String::from_utf8(lines.into()).unwrap()),
         other => panic!("{other:?}"),
     }

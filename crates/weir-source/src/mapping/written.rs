@@ -41,7 +41,12 @@ impl Mapping {
             Payload::Text if !mapping.fields.iter().any(|it| it.origin == Origin::Path(Path::default())) => {
                 Err(Error::invalid("no field takes the text").hint("give one the path `.`, as in `fields: {value: .}`"))
             }
-            Payload::Json | Payload::Text if !mapping.columns.is_empty() || mapping.delimiter.is_some() => {
+            Payload::Debezium if mapping.records.is_some() => {
+                Err(Error::invalid("a Debezium event has one row, so `records` has no place"))
+            }
+            Payload::Json | Payload::Text | Payload::Debezium
+                if !mapping.columns.is_empty() || mapping.delimiter.is_some() =>
+            {
                 Err(Error::invalid("`columns` and `delimiter` need `format: csv`"))
             }
             _ => Ok(mapping),
@@ -51,8 +56,15 @@ impl Mapping {
     fn set(&mut self, key: &str, node: &Node) -> Result<()> {
         match (key, &node.value) {
             ("format", _) => {
-                self.payload =
-                    choice(node, &[("json", Payload::Json), ("csv", Payload::Csv), ("text", Payload::Text)])?;
+                self.payload = choice(
+                    node,
+                    &[
+                        ("json", Payload::Json),
+                        ("csv", Payload::Csv),
+                        ("text", Payload::Text),
+                        ("debezium", Payload::Debezium),
+                    ],
+                )?;
             }
             ("columns", Value::List(names)) => {
                 self.columns = names.iter().map(|it| scalar(it).map(str::to_owned)).collect::<Result<_>>()?;

@@ -126,7 +126,7 @@ impl Source for Session {
     }
 
     /// Ends the session, or the broker would queue messages for it for ever.
-    async fn remove(&self) -> Result<()> {
+    async fn remove(&self, _: &Inlet) -> Result<()> {
         let Some(client_id) = self.client_id.lock().clone() else { return Ok(()) };
         self.broker
             .connect(Connect { client_id: client_id.into(), ..Broker::passing_visit() })

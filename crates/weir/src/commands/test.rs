@@ -18,6 +18,9 @@ pub struct Test {
     /// Run only the tests whose names have this text
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     only: String,
+    /// A server on which to make scratch databases, for tests that are given a table
+    #[arg(long, value_name = "URL", env = "WEIR_TEST_POSTGRES", hide_env_values = true)]
+    postgres: Option<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -28,8 +31,8 @@ impl Test {
             return Err(Error::invalid("`weir test` takes the project's folder").hint("choose tests in it with --only"));
         }
         let files = project::find(&self.path, |kind| kind.eq_ignore_ascii_case("Test"))?;
-        let mut cases = files.iter().map(|file| project_test::Case::read(file)).collect::<Result<Vec<_>>>()?;
-        cases.retain(|case| case.name.contains(&self.only));
+        let read = |file: &PathBuf| project_test::Case::read(file, &self.only, self.postgres.as_deref()).transpose();
+        let cases = files.iter().filter_map(read).collect::<Result<Vec<_>>>()?;
         if cases.is_empty() {
             return Err(Error::invalid(format!("found no test to run in {}", self.path.display()))
                 .hint("a test is a YAML file with `kind: Test`, `given` and `expect`"));

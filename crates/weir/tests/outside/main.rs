@@ -1,11 +1,13 @@
 //! Tests that need the corpus of public files, Python, or other servers. `scripts/test-outside` runs them.
 
 mod archive;
+mod capture;
 mod console;
 mod delta;
 mod exports;
 mod full_disk;
 mod harbour;
+mod kafka;
 mod lineage;
 mod ngsi;
 mod notices;
@@ -16,6 +18,7 @@ mod real_files;
 mod relay;
 mod s3;
 mod sensors;
+mod sources;
 #[path = "../support/mod.rs"]
 mod support;
 mod wire;
