@@ -14,6 +14,31 @@ const SHOWN_INPUTS: usize = 10;
 
 pub fn html_report(report: &Report) -> String {
     let name = printable(&report.contract.name);
+    let body = html! {
+        header class=(tone(report.verdict)) {
+            p.eyebrow { "Data quality report · " (name) }
+            h1 { (wording::verdict(report)) }
+            p.lede {
+                "The contract is the list of rules agreed for this data." br;
+                "It has " (wording::rule_counts(report)) "."
+            }
+            (provenance(report))
+        }
+        (rows(report))
+        (scores(report))
+        (problems(report))
+        (notices(report))
+        (passed(report))
+        footer {
+            "Made by Weir. Rows are numbered from the first row of data. "
+            "Values that the contract marks as sensitive are left out."
+        }
+    };
+    standalone(&format!("{name}: data quality report"), body)
+}
+
+/// A page that has its styles in it.
+pub(crate) fn standalone(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -23,31 +48,10 @@ pub fn html_report(report: &Report) -> String {
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 // Without an icon of its own, a browser asks the page's host for one.
                 link rel="icon" href="data:,";
-                title { (name) ": data quality report" }
+                title { (title) }
                 style { (PreEscaped(STYLE)) }
             }
-            body {
-                main {
-                    header class=(tone(report.verdict)) {
-                        p.eyebrow { "Data quality report · " (name) }
-                        h1 { (wording::verdict(report)) }
-                        p.lede {
-                            "The contract is the list of rules agreed for this data." br;
-                            "It has " (wording::rule_counts(report)) "."
-                        }
-                        (provenance(report))
-                    }
-                    (rows(report))
-                    (scores(report))
-                    (problems(report))
-                    (notices(report))
-                    (passed(report))
-                    footer {
-                        "Made by Weir. Rows are numbered from the first row of data. "
-                        "Values that the contract marks as sensitive are left out."
-                    }
-                }
-            }
+            body { main { (body) } }
         }
     };
     page.into_string() + "\n"

@@ -1,5 +1,6 @@
 //! Data contracts in the Open Data Contract Standard (ODCS), 3.0 to 3.2.
 
+mod deadline;
 mod diagnostic;
 mod diff;
 mod edit;
@@ -17,6 +18,7 @@ mod watch;
 mod write;
 pub mod yaml;
 
+pub use deadline::{Deadline, Timetable, is_partner_name};
 pub use diagnostic::{Diagnostic, Document, Level, Span};
 pub use diff::{Change, diff, diff_objects};
 pub use edit::ChangedLine;
@@ -30,4 +32,4 @@ pub use schedule::Schedule;
 pub use sensor::{Sensor, SensorTest, Term};
 pub use settings::*;
 pub use watch::{Calendar, MINUTES_PER_DAY, Watch};
-pub use write::{write, write_with_comments};
+pub use write::{epoch_name, write, write_with_comments, zone_name};

@@ -113,7 +113,7 @@ impl<'a> Rename<'a> {
     /// Settings and arguments that name a property of their own object.
     fn own_mentions(&self, editor: &mut Editor, object: &Node) {
         const SETTINGS: &str =
-            "time series version partitionBy entity/id context/id read/unpivot/name read/unpivot/value";
+            "time series version partitionBy partner entity/id context/id read/unpivot/name read/unpivot/value";
         let settings = weir_property(object).and_then(|weir| weir.get("value"));
         let mut lists: Vec<_> =
             SETTINGS.split(' ').filter_map(|path| path.split('/').try_fold(settings?, Node::get)).collect();

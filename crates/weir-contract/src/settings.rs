@@ -32,6 +32,9 @@ pub struct Settings {
     /// The entities that its records update, and whose NGSI writes become its records.
     pub entity: Option<crate::Link>,
     pub context: Option<crate::ContextSource>,
+    /// The property that says which partner a record is from.
+    pub partner: Option<String>,
+    pub deliveries: Vec<crate::Deadline>,
     pub read: ReadOptions,
     pub watch: crate::Watch,
 }

@@ -8,7 +8,8 @@ mod tree;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub(crate) use self::settings::{epoch_name, watch_text, zone_name};
+pub(crate) use self::settings::{deliveries_text, watch_text};
+pub use self::settings::{epoch_name, zone_name};
 pub(crate) use self::tree::scalar;
 use self::tree::{Map, Yaml};
 use crate::{Bound, Check, Contract, IntegerFormat, Literal, Object, Property, Rule, Server, Type};

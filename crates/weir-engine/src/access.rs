@@ -10,6 +10,7 @@ use weir_core::{Error, ErrorKind, Result, text};
 use weir_store::catalog::TokenRecord;
 
 use crate::tenant::Tenant;
+use crate::tokens::Pass;
 use crate::{DEFAULT_TENANT, Engine};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -51,6 +52,15 @@ pub(crate) struct Grant {
     pub tenant: Arc<Tenant>,
     pub role: Role,
     pub name: Arc<str>,
+    pub pass: Option<Arc<Pass>>,
+}
+
+impl Grant {
+    pub fn stored(tenant: Arc<Tenant>, record: TokenRecord) -> Result<Self> {
+        let of_partner = record.partner.as_ref().map(|partner| format!("{}{partner}", weir_stream::PARTNER_MARK));
+        let name = of_partner.unwrap_or_else(|| record.name.clone()).into();
+        Ok(Self { tenant, role: record.role.parse()?, name, pass: Some(Arc::new(Pass::new(record))) })
+    }
 }
 
 #[derive(Clone)]
@@ -60,9 +70,11 @@ pub struct Session {
     pub(crate) role: Role,
     /// Stored with each record as `_producer`.
     pub(crate) name: Arc<str>,
+    /// `None` where no stored token opened it.
+    pub(crate) pass: Option<Arc<Pass>>,
 }
 
-fn hash(token: &str) -> String {
+pub(crate) fn hash(token: &str) -> String {
     hex::encode(Sha256::digest(token))
 }
 
@@ -73,7 +85,7 @@ impl Engine {
 
     /// Accepts the operator's own token for as long as this process runs.
     pub fn admit_operator(&self, token: &str) -> Result<()> {
-        let grant = Grant { tenant: self.tenant(DEFAULT_TENANT)?, role: Role::Admin, name: "admin".into() };
+        let grant = Grant { tenant: self.tenant(DEFAULT_TENANT)?, role: Role::Admin, name: "admin".into(), pass: None };
         self.grants.write().insert(hash(token), grant);
         Ok(())
     }
@@ -86,10 +98,11 @@ impl Engine {
 
     /// A session that needs no token: the operator's own, or one for anonymous requests.
     pub fn session_as(self: &Arc<Self>, role: Role, name: &str, tenant: Option<&str>) -> Result<Session> {
-        self.session(Grant { tenant: self.tenant(DEFAULT_TENANT)?, role, name: name.into() }, tenant)
+        self.session(Grant { tenant: self.tenant(DEFAULT_TENANT)?, role, name: name.into(), pass: None }, tenant)
     }
 
-    fn session(self: &Arc<Self>, Grant { tenant, role, name }: Grant, wanted: Option<&str>) -> Result<Session> {
+    fn session(self: &Arc<Self>, Grant { tenant, role, name, pass }: Grant, wanted: Option<&str>) -> Result<Session> {
+        pass.as_deref().map_or(Ok(()), Pass::check)?;
         let tenant = match wanted.filter(|wanted| *wanted != tenant.name) {
             None => tenant,
             Some(other) if role == Role::Admin => self.tenant(other)?,
@@ -100,7 +113,7 @@ impl Engine {
                 ));
             }
         };
-        Ok(Session { engine: self.clone(), tenant, role, name })
+        Ok(Session { engine: self.clone(), tenant, role, name, pass })
     }
 
     fn tenant(&self, name: &str) -> Result<Arc<Tenant>> {
@@ -122,7 +135,22 @@ impl Session {
         (&self.name, self.role)
     }
 
+    /// Fails once its token is revoked or has expired.
+    pub fn check_token(&self) -> Result<()> {
+        self.pass.as_deref().map_or(Ok(()), Pass::check)
+    }
+
+    pub(crate) fn refuse_partner(&self) -> Result<()> {
+        match self.partner() {
+            None => Ok(()),
+            Some(_) => Err(Error::new(ErrorKind::Forbidden, "a partner's token can only deliver to its streams")
+                .hint("/api/v1/streams/STREAM/openapi.json describes what it can do")),
+        }
+    }
+
+    /// A partner has no role in the tenant as a whole, so a use case is closed to it unless it is opened on purpose.
     pub fn require(&self, role: Role) -> Result<()> {
+        self.check_token().and_then(|()| self.refuse_partner())?;
         if self.role.includes(role) {
             return Ok(());
         }
@@ -153,23 +181,5 @@ impl Session {
             Ok(())
         })
         .await
-    }
-
-    /// Makes a token for this session's tenant. Only its hash is kept, so it cannot be shown again.
-    pub async fn create_token(&self, role: Role, name: Option<&str>) -> Result<String> {
-        self.require(Role::Admin)?;
-        if name.is_some_and(|name| name.contains(':')) {
-            return Err(Error::invalid("a token's name cannot have a `:`, which marks the producers that Weir names"));
-        }
-        let token = Engine::new_token();
-        let hash = hash(&token);
-        let name = name.map_or_else(|| format!("{}-{}", role.name(), &hash[..8]), text::clipped);
-        let record = TokenRecord { hash, tenant: self.tenant.id, role: role.name().to_owned(), name };
-        self.engine.catalog.add_token(&record).await?;
-        self.engine
-            .grants
-            .write()
-            .insert(record.hash, Grant { tenant: self.tenant.clone(), role, name: record.name.into() });
-        Ok(token)
     }
 }

@@ -15,7 +15,7 @@ use weir_stream::Snapshot;
 
 use crate::{Resource, Role, Session};
 
-pub(crate) const SYSTEM_TABLES: [&str; 6] = ["streams", "contracts", "pipelines", "series", "status", "recent_scores"];
+pub(crate) const SYSTEM_TABLES: [&str; 7] = ["streams", "contracts", "pipelines", "series", "status", "recent_scores", "partners"];
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct StreamInfo {
@@ -104,7 +104,7 @@ impl Session {
 
     /// The stream's contract, as it is compiled.
     pub fn definition(&self, stream: &str) -> Result<Arc<weir_stream::Definition>> {
-        Ok(self.tenant.stream(stream)?.definition())
+        Ok(self.own_stream(stream)?.definition())
     }
 
     /// The files that would declare the tenant as it is now. Derived contracts are left out.
@@ -124,7 +124,7 @@ impl Session {
     }
 
     pub fn stream(&self, name: &str) -> Result<StreamDetail> {
-        let (stream, may_read) = (self.tenant.stream(name)?, self.require(Role::Viewer).is_ok());
+        let (stream, may_read) = (self.own_stream(name)?, self.require(Role::Viewer).is_ok());
         let (definition, mut dependents) = (stream.definition(), Vec::new());
         for (other, dependent) in
             self.tenant.streams().into_iter().filter(|(_, other)| may_read && !Arc::ptr_eq(other, &stream))
@@ -145,7 +145,7 @@ impl Session {
         dependents.extend(pipelines.map(|name| format!("{name} (pipeline)")));
         Ok(StreamDetail {
             name: definition.gate.object.name.clone(),
-            contract: Resource::of(&definition.contract),
+            contract: self.readable_contract(&definition),
             info: may_read.then(|| StreamInfo::of(&stream.snapshot())),
             dependents,
         })
@@ -157,6 +157,9 @@ impl Session {
         }
         if !SYSTEM_TABLES.contains(&name) {
             return self.system_snapshot(name)?.view(weir_stream::View::Current);
+        }
+        if name == "partners" {
+            return table_of(Box::pin(self.scorecard_table()).await?);
         }
         if name == "series" {
             return weir_monitor::Observed::series_table(self.tenant.monitors.all_observed());

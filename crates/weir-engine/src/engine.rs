@@ -115,7 +115,7 @@ impl Engine {
         let mut grants = HashMap::new();
         for token in catalog.tokens().await? {
             let Some(tenant) = tenants.get(&token.tenant).cloned() else { continue };
-            grants.insert(token.hash, Grant { tenant, role: token.role.parse()?, name: token.name.into() });
+            grants.insert(token.hash.clone(), Grant::stored(tenant, token)?);
         }
         let sql = weir_stream::query_engine(options.query_memory_bytes)?;
         streams.serve_files_to(&sql)?;
@@ -169,7 +169,7 @@ impl Engine {
         for tenant in { self.tenants.read().clone() }.values() {
             tenant.inbound.stop().await;
             tenant.pipelines.stop(|_, _| true).await;
-            tenant.monitors.stop(|_| true).await;
+            tenant.monitors.close().await;
             tenant.outbound.stop().await;
             tenant.entities.close().await;
         }

@@ -12,6 +12,7 @@ mod inbound;
 mod lineage;
 mod monitors;
 mod outbound;
+mod partners;
 mod pipelines;
 mod query;
 mod records;
@@ -22,6 +23,7 @@ mod steps;
 mod system_streams;
 mod templates;
 mod tenant;
+mod tokens;
 
 pub use access::{Role, Session};
 pub use amend::Amendment;
@@ -35,8 +37,10 @@ pub use lineage::{
 };
 pub use monitors::{Status, StreamState, StreamStatus};
 pub use outbound::{ConnectorInfo, ConnectorState};
+pub use partners::PartnerScore;
 pub use pipelines::{PipelineInfo, PipelineState, Refusal};
 pub use records::Event;
 pub use saved::{NewLink, QueryLink, SavedQuery};
 pub use steps::{Difference, StreamChange};
 pub use templates::TemplateInfo;
+pub use tokens::{NewToken, TokenInfo};

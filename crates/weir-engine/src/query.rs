@@ -16,7 +16,7 @@ use weir_core::{Context, Error, ErrorKind, Result};
 use weir_format::output::{OutputFormat, Writer};
 use weir_monitor::{SeriesView, series_view};
 use weir_sql::{FLAGS_SCHEMA, FlagKeys, Outline, Rows, TableName, TableProvider, Tables, sql_error};
-use weir_stream::{Snapshot, View};
+use weir_stream::{RECEIPTS_SCHEMA, Snapshot, View};
 
 use crate::describe::SYSTEM_TABLES;
 use crate::monitors::MonitorHost;
@@ -173,7 +173,7 @@ impl Tables for TenantTables<'_> {
         let of_series = streams.iter().flat_map(|(name, stream)| {
             let has_flags = weir_sensor::reading_columns(&stream.definition().gate.object).is_some();
             let schemas = SeriesView::ALL.map(SeriesView::schema).into_iter().chain(has_flags.then_some(FLAGS_SCHEMA));
-            schemas.map(|schema| (Some(schema), name.as_str()))
+            schemas.chain([RECEIPTS_SCHEMA]).map(|schema| (Some(schema), name.as_str()))
         });
         let tables =
             views.chain(of_series).chain(system).map(|(schema, name)| TableName { schema, name: name.to_owned() });
@@ -196,6 +196,7 @@ impl Tables for TenantTables<'_> {
         }
         match View::ALL.into_iter().find(|view| view.schema() == table.schema) {
             Some(view) => snapshot.view(view),
+            None if table.schema == Some(RECEIPTS_SCHEMA) => snapshot.receipts(),
             None => {
                 let gone = || Error::new(ErrorKind::NotFound, format!("there is no table `{table}`"));
                 session.flags_snapshot(&snapshot.definition)?.ok_or_else(gone)?.view(View::Current)

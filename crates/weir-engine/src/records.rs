@@ -19,11 +19,12 @@ pub struct Event {
 impl Session {
     /// Says whether a push could be taken, before its body is read.
     pub fn may_push(&self, stream: &str) -> Result<()> {
-        self.require(Role::Producer).and_then(|()| self.writable(stream)).map(drop)
+        self.may_send().and_then(|()| self.writable(stream)).map(drop)
     }
 
     pub(crate) fn writable(&self, stream: &str) -> Result<std::sync::Arc<weir_stream::Stream>> {
-        let stream = self.tenant.stream(stream)?;
+        let stream = self.own_stream(stream)?;
+        self.refuse_if_exposed(&stream.definition())?;
         self.tenant.pipelines.refuse_if_written(&stream).map(|()| stream)
     }
 
@@ -36,7 +37,7 @@ impl Session {
     }
 
     pub async fn push(&self, stream: &str, push: &Push) -> Result<Receipt> {
-        self.require(if push.replace.is_some() { Role::Editor } else { Role::Producer })?;
+        push.replace.as_ref().map_or_else(|| self.may_send(), |_| self.require(Role::Editor))?;
         let stream = self.writable(stream)?;
         loop {
             let definition = stream.definition();
@@ -87,10 +88,12 @@ impl Session {
         let first = stream.snapshot();
         let start = from.map_or_else(|| Ok(first.end().back(last)), |from| from.within(&first.end()))?;
         let (so_far, end) = (first.changes(&start), first.end());
+        let session = self.clone();
         let later = stream::try_unfold(end, move |cursor| {
-            let stream = stream.clone();
+            let (stream, session) = (stream.clone(), session.clone());
             async move {
                 let snapshot = if follow { stream.wait_past(&cursor).await? } else { None };
+                session.check_token()?;
                 Ok::<_, Error>(snapshot.map(|snapshot| (snapshot.changes(&cursor), snapshot.end())))
             }
         });

@@ -126,6 +126,7 @@ impl Incident {
             "volume" => "unusual volume",
             "nullRate" => "unusually many nulls",
             "distribution" => "the distribution has shifted",
+            crate::deadlines::TEST => "missed a delivery",
             "check" => "the check could not run",
             rule => &format!("fails the {rule}"),
         };

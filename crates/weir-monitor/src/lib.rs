@@ -7,6 +7,7 @@ mod arrivals;
 mod assessment;
 mod baseline;
 mod checkpoint;
+mod deadlines;
 mod desk;
 mod flags;
 mod incident;
@@ -33,6 +34,7 @@ use weir_sql::SqlEngine;
 use weir_stream::{Snapshot, Stream};
 
 pub use assessment::{Assessment, Figures, Statistics};
+pub use deadlines::Timekeeper;
 pub use desk::{Action, Desk, Desks};
 pub use flags::flags_contract;
 pub use incident::{Incident, State, downtime};
@@ -72,6 +74,9 @@ pub trait Host: Send + Sync {
 
     /// The names of the connectors that tell this owner.
     fn connectors_of(&self, owner: Option<&str>) -> Vec<String>;
+
+    /// Those that hold a token for the stream.
+    fn partners_of(&self, stream: weir_core::StreamId) -> BTreeSet<String>;
 
     fn desks(&self) -> &Desks;
 

@@ -13,7 +13,8 @@ const MOST_OBJECTS: usize = 1000;
 ///
 /// A report with the verdict `error` and no rules is of a check that could not run; its notices say why.
 pub async fn publish(host: &dyn Host, name: &str, report: &Report) -> Result<()> {
-    if name.is_empty() || name.len() > 100 || name == OWN_SOURCE || name.contains(char::is_control) {
+    let is_taken = name == OWN_SOURCE || name.starts_with(weir_stream::PARTNER_MARK);
+    if name.is_empty() || name.len() > 100 || is_taken || name.contains(char::is_control) {
         return Err(Error::invalid(format!("`{}` cannot name a check", text::clipped(name))));
     }
     if report.objects.is_empty()

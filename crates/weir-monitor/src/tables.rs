@@ -14,7 +14,8 @@ use weir_sql::{Rows, quote_text, sql_error};
 
 use crate::Host;
 
-pub const CONTRACTS: [&str; 5] = [
+pub const CONTRACTS: [&str; 6] = [
+    include_str!("contracts/deadlines.odcs.yaml"),
     include_str!("contracts/scores.odcs.yaml"),
     include_str!("contracts/results.odcs.yaml"),
     include_str!("contracts/profiles.odcs.yaml"),
@@ -31,7 +32,7 @@ pub(crate) const OWN_SOURCE: &str = "stream";
 pub struct Time(pub i64);
 
 impl Time {
-    pub(crate) fn sql(self) -> String {
+    pub fn sql(self) -> String {
         format!("to_timestamp_micros({})", self.0)
     }
 }

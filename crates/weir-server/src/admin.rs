@@ -5,9 +5,9 @@ use axum::response::IntoResponse;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use weir_engine::Role;
+use weir_engine::{NewToken, TokenInfo};
 
-use crate::auth::Caller;
+use crate::auth::{Caller, StreamName};
 use crate::body::Document;
 use crate::problem::Answer;
 
@@ -17,17 +17,11 @@ pub(crate) struct Tenant {
     name: String,
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct NewToken {
-    role: Role,
-    /// Stored with each record that it sends, as `_producer`.
-    name: Option<String>,
-}
-
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Token {
     token: String,
+    #[serde(flatten)]
+    info: TokenInfo,
 }
 
 /// The tenants that the token may see.
@@ -51,7 +45,20 @@ pub(crate) async fn create_token(
     Caller(session): Caller,
     Document(new): Document<NewToken>,
 ) -> Answer<(StatusCode, Json<Token>)> {
-    Ok((StatusCode::CREATED, Json(Token { token: session.create_token(new.role, new.name.as_deref()).await? })))
+    let (token, info) = session.create_token(new).await?;
+    Ok((StatusCode::CREATED, Json(Token { token, info })))
+}
+
+/// The tokens of the tenant in `Weir-Tenant`, without their secrets.
+#[utoipa::path(get, path = "/api/v1/tokens", responses((status = 200, body = Vec<TokenInfo>)))]
+pub(crate) async fn tokens(Caller(session): Caller) -> Answer<Json<Vec<TokenInfo>>> {
+    Ok(Json(session.tokens()?))
+}
+
+/// Revokes a token for good, also on connections that are open.
+#[utoipa::path(delete, path = "/api/v1/tokens/{id}", params(("id" = String, Path)), responses((status = 200, body = TokenInfo)))]
+pub(crate) async fn revoke_token(Caller(session): Caller, StreamName(id): StreamName) -> Answer<Json<TokenInfo>> {
+    Ok(Json(session.revoke_token(&id).await?))
 }
 
 /// Everything that the server holds, as a tar archive for `weir restore`. A failure on the way cuts it short.

@@ -12,6 +12,7 @@ mod lineage;
 mod metrics;
 mod mqtt;
 mod ngsi;
+mod partners;
 mod pipelines;
 mod problem;
 mod push;

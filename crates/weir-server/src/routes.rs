@@ -78,7 +78,13 @@ pub(crate) fn router(server: Arc<Server>, pages: Router) -> Router {
         .routes(routes!(contracts::apply))
         .routes(routes!(contracts::plan))
         .routes(routes!(admin::tenants, admin::create_tenant))
-        .routes(routes!(admin::create_token))
+        .routes(routes!(admin::tokens, admin::create_token))
+        .routes(routes!(admin::revoke_token))
+        .routes(routes!(crate::partners::scorecard))
+        .routes(routes!(crate::partners::stream_description))
+        .routes(routes!(crate::partners::receipts))
+        .routes(routes!(crate::partners::receipt))
+        .routes(routes!(crate::partners::rejections))
         .routes(routes!(admin::backup))
         .split_for_parts();
     router

@@ -44,6 +44,12 @@ pub const FRAMING: &str = "_framing";
 /// Shared by the records of one atomic request.
 pub const GROUP: &str = "_group";
 
+/// Whose token sent a quarantined record. Unlike `_producer`, a replay leaves it as it is.
+pub const PARTNER: &str = "_partner";
+
+/// What the receipt of a partner's request has.
+pub const DELIVERY: [&str; 10] =
+    ["id", "partner", "received_at", "accepted", "quarantined", "duplicates", "sha256", "bytes", "newest", "source"];
 pub const BODY_DIGEST: &str = "_body_digest";
 pub const REPLY: &str = "_reply";
 
@@ -56,7 +62,8 @@ pub fn field(name: &str) -> Field {
     let data_type = match name {
         PARTITION => DataType::Int32,
         OFFSET | SUPERSEDES | ARRIVAL | NANOS | ROW => DataType::Int64,
-        INGESTED_AT | TIME => timestamp_type(),
+        "accepted" | "quarantined" | "duplicates" | "bytes" => DataType::Int64,
+        INGESTED_AT | TIME | "received_at" | "newest" => timestamp_type(),
         DIGEST | BODY_DIGEST | RAW_BYTES => DataType::Binary,
         _ => DataType::Utf8View,
     };

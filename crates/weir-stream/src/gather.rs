@@ -97,7 +97,7 @@ impl Stream {
         let (mut bodies, mut rows, mut keys) = (JoinedBodies::default(), Vec::new(), HashSet::default());
         for waiting in std::mem::take(group) {
             let push = &waiting.push;
-            let is_new = push.identity().is_none_or(|key| keys.insert(key))
+            let is_new = transaction.identity(push).is_none_or(|key| keys.insert(key))
                 && transaction.earlier_request(push).await?.is_none();
             if is_new
                 && Arc::ptr_eq(&waiting.definition, &transaction.definition)

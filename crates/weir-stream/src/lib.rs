@@ -16,6 +16,7 @@ mod index;
 mod intake;
 mod layout;
 mod migrate;
+mod partners;
 mod push;
 mod quarantine;
 mod read;
@@ -41,6 +42,7 @@ mod view;
 mod write;
 
 pub use intake::{Content, Durable, Flag, Intake, Item, Message, Remap, SOURCE_MARK, Taking, Verdict};
+pub use partners::{Delivery, PARTNER_MARK, RECEIPTS_SCHEMA, Rejected};
 pub use push::Push;
 pub use read::Cursor;
 pub use receipt::{Cause, Receipt, Rejection};

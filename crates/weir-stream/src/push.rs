@@ -14,7 +14,8 @@ use weir_quality::{Gate, Holder, Judged, Key, Op, Outcome, Referenced};
 use weir_store::log::{Counts, Lane};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::columns::{BODY_DIGEST, DIGEST, REPLY, Rows, digests, text_at};
+use crate::columns::{BODY_DIGEST, DIGEST, REPLY, Rows, digests};
+use crate::partners::{self, Delivery};
 use crate::quarantine::{Refused, Seen, atomic_reason};
 use crate::receipt::{Draft, Receipt};
 use crate::transaction::Transaction;
@@ -44,10 +45,6 @@ impl Push {
     pub fn new(body: Bytes, format: Format) -> Self {
         let (encoding, replace, idempotency_key, source) = Default::default();
         Self { body, format, encoding, atomic: false, replace, dry_run: false, idempotency_key, source, rows_before: 0 }
-    }
-
-    pub(crate) fn identity(&self) -> Option<u128> {
-        self.idempotency_key.as_ref().map(|key| xxh3_128(key.as_bytes()))
     }
 }
 
@@ -82,8 +79,8 @@ impl Stream {
 
     async fn earlier_receipt(&self, position: Position) -> Result<Receipt> {
         let rows = self.snapshot().read(Lane::Receipts, &Cursor(vec![position.offset()])).try_next().await?;
-        let reply = rows.as_ref().and_then(|rows| text_at(rows, REPLY, 0)).unwrap_or_default();
-        Ok(Receipt { repeated: true, ..serde_json::from_str(reply).context("reading a receipt")? })
+        let rows = rows.ok_or_else(|| Error::internal("a receipt is missing"))?;
+        Ok(Receipt { repeated: true, ..Receipt::stored(&rows, 0)? })
     }
 }
 
@@ -130,9 +127,15 @@ pub(crate) fn judge(gate: &Gate, push: &Push, referenced: &[Referenced]) -> Resu
 }
 
 impl Transaction<'_> {
+    /// The request's idempotency key. Each partner has keys of its own.
+    pub(crate) fn identity(&self, push: &Push) -> Option<u128> {
+        let key = push.idempotency_key.as_ref()?;
+        Some(self.partner().map_or_else(|| xxh3_128(key.as_bytes()), |partner| partners::own_identity(partner, key)))
+    }
+
     /// The receipt of the request that had this one's idempotency key.
     pub(crate) async fn earlier_request(&mut self, push: &Push) -> Result<Option<Holder>> {
-        let Some(key) = push.identity().map(Key::untimed) else { return Ok(None) };
+        let Some(key) = self.identity(push).map(Key::untimed) else { return Ok(None) };
         self.prepare(Lane::Receipts, std::iter::once(key)).await?;
         self.index(Lane::Receipts).holder(key)
     }
@@ -165,6 +168,10 @@ impl Transaction<'_> {
             for ((push, rows), draft) in requests.iter().zip(&mut drafts) {
                 let rows = start..start + (batch.outcomes.len() - start).min(*rows);
                 start = rows.end;
+                if self.partner().is_some() && !refuses_all {
+                    let newest = partners::newest(&self.definition.gate, &batch.judged, &batch.outcomes, rows.clone());
+                    draft.newest = draft.newest.max(newest?);
+                }
                 let is_large = rows.len() > 512;
                 let account = || batch.account(&self.definition.gate, rows, push.rows_before, refuses_all, draft);
                 let mut own = compute(is_large, account)?;
@@ -175,7 +182,11 @@ impl Transaction<'_> {
             }
             self.quarantine(refused, first_request.source.as_deref(), group.as_deref()).await?;
         }
-        let receipts: Vec<_> = drafts.into_iter().map(Draft::finish).collect();
+        let finish = |(draft, (push, _)): (Draft, &(&Push, _))| {
+            let stamp = |partner| Delivery::new(partner, self.now, &push.body, push.source.as_deref(), draft.newest);
+            Receipt { delivery: self.partner().filter(|_| !push.dry_run).map(stamp), ..draft.finish() }
+        };
+        let receipts: Vec<_> = drafts.into_iter().zip(requests).map(finish).collect();
         for &Receipt { accepted, quarantined, duplicates, .. } in &receipts {
             *self.counts() += Counts { accepted, quarantined, duplicates, ..Counts::default() };
         }
@@ -183,14 +194,18 @@ impl Transaction<'_> {
     }
 
     fn keep_receipts<'a>(&mut self, replies: impl Iterator<Item = (&'a Push, &'a Receipt)>) -> Result<()> {
+        let key = |push, receipt: &Receipt| self.identity(push).or(receipt.delivery.as_ref().map(|_| rand::random()));
         let kept: Vec<_> =
-            replies.filter_map(|(push, receipt)| Some((push.identity()?, &push.body, receipt))).collect();
+            replies.filter_map(|(push, receipt)| Some((key(push, receipt)?, &push.body, receipt))).collect();
         if kept.is_empty() {
             return Ok(());
         }
         let texts = kept.iter().map(|(.., receipt)| serde_json::to_string(receipt)).collect::<Result<Vec<_>, _>>();
         let mut rows = Rows::default();
         rows.set(REPLY, StringViewArray::from(texts.context("keeping a receipt")?));
+        if self.partner().is_some() {
+            partners::set_deliveries(&mut rows, &kept.iter().map(|(.., receipt)| *receipt).collect::<Vec<_>>());
+        }
         rows.set(DIGEST, digests(kept.iter().map(|(key, ..)| *key)));
         rows.set(BODY_DIGEST, digests(kept.iter().map(|(_, body, _)| xxh3_128(body))));
         self.append(Lane::Receipts, rows, std::iter::repeat_n(0, kept.len()))

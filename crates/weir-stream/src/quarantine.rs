@@ -64,8 +64,8 @@ impl Transaction<'_> {
             for record in &refused {
                 if last.as_ref().is_none_or(|(framing, ..)| *framing != &record.framing) {
                     let text = serde_json::to_string(&record.framing).context("keeping a record's framing")?;
-                    last =
-                        Some((&record.framing, xxh3_64([&text, group.unwrap_or_default()].concat().as_bytes()), text));
+                    let seed = [&text, group.unwrap_or_default(), self.partner().unwrap_or_default()].concat();
+                    last = Some((&record.framing, xxh3_64(seed.as_bytes()), text));
                 }
                 let Some((_, seed, text)) = &last else { continue };
 
@@ -97,6 +97,7 @@ impl Transaction<'_> {
             rows.set(ROW, Int64Array::from_iter_values(records().map(|record| record.row as i64)));
             rows.set(FRAMING, framings.finish());
             rows.set(GROUP, repeated(group, kept.len()));
+            rows.set(PARTNER, repeated(self.partner(), kept.len()));
             rows.set(ARRIVAL, Int64Array::from_iter_values(records().map(|record| record.arrival)));
             rows.set(DIGEST, digests(kept.iter().map(|(digest, _)| *digest)));
             self.append(Lane::Quarantine, rows, std::iter::repeat_n(0, kept.len()))

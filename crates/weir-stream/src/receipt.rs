@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use weir_core::{Context, Result};
 use weir_quality::Reason;
+
+use crate::Delivery;
+use crate::columns::{REPLY, text_at};
 
 /// A reply explains this many rejected rows, and names this many undeclared columns. Quarantine has them all.
 const MOST_EXPLAINED: usize = 100;
@@ -30,6 +34,9 @@ pub struct Receipt {
     /// This is the reply to an earlier request with the same idempotency key. Nothing was stored again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeated: bool,
+    /// For a partner's request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Delivery>,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -63,6 +70,10 @@ impl Cause {
 }
 
 impl Receipt {
+    pub(crate) fn stored(rows: &arrow::array::RecordBatch, row: usize) -> Result<Self> {
+        serde_json::from_str(text_at(rows, REPLY, row).unwrap_or_default()).context("reading a receipt")
+    }
+
     pub fn received(&self) -> u64 {
         self.accepted + self.quarantined + self.duplicates
     }
@@ -74,6 +85,8 @@ pub(crate) struct Draft {
     pub receipt: Receipt,
     /// The request's data rows in the batches already counted.
     pub source_rows: u64,
+    /// The latest time of a record that was accepted from a partner.
+    pub newest: Option<i64>,
     explained: usize,
 }
 

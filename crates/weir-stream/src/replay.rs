@@ -90,10 +90,10 @@ impl Stream {
         // The rows of an atomic request, which may span batches, or else those of one batch.
         let mut unit: Vec<RecordBatch> = Vec::new();
         while let Some(batch) = batches.try_next().await.map_err(sql_error)? {
-            let groups: Vec<_> = (0..batch.num_rows()).map(|row| text_at(&batch, GROUP, row)).collect();
+            let groups: Vec<_> = (0..batch.num_rows()).map(|row| unit_of(&batch, row)).collect();
             let mut start = 0;
             for run in groups.chunk_by(|a, b| a == b) {
-                if unit.first().is_some_and(|rows| run[0].is_none() || text_at(rows, GROUP, 0) != run[0]) {
+                if unit.first().is_some_and(|rows| run[0].0.is_none() || unit_of(rows, 0) != run[0]) {
                     replayer.take(std::mem::take(&mut unit)).await?;
                 }
                 unit.push(batch.slice(start, run.len()));
@@ -115,6 +115,11 @@ pub(crate) fn fate(gate: &Gate, judged: &Judged, row: usize, outcome: Outcome) -
         Outcome::Duplicate { .. } => Ok("duplicate"),
         refused => Err(gate.reasons(judged, row, refused)),
     }
+}
+
+/// A quarantined record's atomic request and its partner.
+fn unit_of(stored: &RecordBatch, row: usize) -> (Option<&str>, Option<&str>) {
+    (text_at(stored, GROUP, row), text_at(stored, PARTNER, row))
 }
 
 impl Replayer<'_> {
@@ -156,7 +161,8 @@ impl Replayer<'_> {
                 continue;
             }
             for (stored, chunk) in chunks(&stored, self.gate.object.settings.read.encoding.as_deref())? {
-                let judged = compute(true, || self.gate.judge(self.gate.decoder.decode(chunk)?, self.referenced))?;
+                let mut judged = compute(true, || self.gate.judge(self.gate.decoder.decode(chunk)?, self.referenced))?;
+                text_at(&stored, PARTNER, 0).map_or(Ok(()), |it| self.gate.hold_to_partner(&mut judged, it))?;
                 if judged.decoded.rows() != stored.num_rows() {
                     return Err(Error::new(
                         ErrorKind::Conflict,

@@ -31,10 +31,10 @@ impl Shape {
                 schema(declared, &[EXTRA, WARNINGS], &[ARRIVAL, NANOS]),
                 schema(
                     vec![],
-                    &[RAW, REASONS, PROPERTY, RULE, RULES, SERIES, TIME, SOURCE, ROW, FRAMING, RAW_BYTES, GROUP],
+                    &[RAW, REASONS, PROPERTY, RULE, RULES, SERIES, TIME, SOURCE, ROW, FRAMING, RAW_BYTES, GROUP, PARTNER],
                     &[ARRIVAL, DIGEST],
                 ),
-                schema(vec![], &[REPLY], &[DIGEST, BODY_DIGEST]),
+                schema(vec![], &DELIVERY, &[REPLY, DIGEST, BODY_DIGEST]),
             ]
         };
         let columns = || layout.columns.iter();

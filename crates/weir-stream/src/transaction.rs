@@ -23,7 +23,7 @@ pub(crate) struct Transaction<'a> {
     pub writer: MutexGuard<'a, Writer>,
     pub definition: Arc<Definition>,
     commit: Commit,
-    now: i64,
+    pub now: i64,
     producer: &'a str,
     /// Why rows are being replaced, withdrawn or discarded.
     reason: Option<&'a str>,
@@ -46,7 +46,12 @@ impl Stream {
     }
 }
 
-impl Transaction<'_> {
+impl<'a> Transaction<'a> {
+    /// Whose token sends the records, if it is a partner's.
+    pub fn partner(&self) -> Option<&'a str> {
+        crate::partners::partner_of(self.producer)
+    }
+
     pub fn counts(&mut self) -> &mut Counts {
         &mut self.commit.header.counts
     }
@@ -71,8 +76,11 @@ impl Transaction<'_> {
         first
     }
 
-    pub fn settle_folds(&mut self, judged: Judged, referenced: &[Referenced]) -> Result<Judged> {
-        self.definition.gate.settle_folds(judged, referenced, &self.writer.folds, &mut self.commit.header.folds)
+    /// Ends the first stage with what depends on the stream's past and on the sender.
+    pub fn settle_folds(&mut self, mut judged: Judged, referenced: &[Referenced]) -> Result<Judged> {
+        let gate = &self.definition.gate;
+        judged = gate.settle_folds(judged, referenced, &self.writer.folds, &mut self.commit.header.folds)?;
+        self.partner().map_or(Ok(()), |partner| gate.hold_to_partner(&mut judged, partner)).map(|()| judged)
     }
 
     /// Settles each row's keys in order, and adds the accepted rows to the commit.

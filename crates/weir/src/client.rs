@@ -77,6 +77,10 @@ impl Connection {
 }
 
 impl Client {
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
     /// `path` is what follows `/api/v1`, one segment each, so that a name may hold any character.
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         self.request_to("api", method, path)

@@ -11,11 +11,12 @@ use super::widgets::prose;
 use super::{assets, links};
 
 /// Each with the pages that belong to it. The first is where it leads.
-const SECTIONS: [(&str, &[&str]); 11] = [
+const SECTIONS: &[(&str, &[&str])] = &[
     ("Overview", &[""]),
     ("Incidents", &["incidents", "incident"]),
     ("Quarantine", &["quarantine"]),
     ("Devices", &["devices", "device"]),
+    ("Partners", &["partners", "partner"]),
     ("Catalog", &["catalog", "stream", "contract", "new-stream"]),
     ("Entities", &["entities", "entity"]),
     ("Pipelines", &["pipelines", "pipeline", "templates", "template"]),

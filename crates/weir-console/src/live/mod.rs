@@ -78,6 +78,8 @@ impl Console {
             ("incident", page(pages::incidents::incident)),
             ("devices", page(pages::devices::heat_map)),
             ("device", page(pages::device::device)),
+            ("partners", page(pages::partners::scorecard)),
+            ("partner", page(pages::partners::partner)),
             ("entities", page(pages::entities::list)),
             ("entity", page(pages::entities::entity)),
             ("pipelines", page(pages::pipelines::list)),

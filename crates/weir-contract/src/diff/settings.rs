@@ -35,6 +35,10 @@ pub(super) fn compare(old: &Object, new: &Object, paths: &Paths, log: &mut Log) 
     log.setting("`stage`", old.stage.as_ref(), new.stage.as_ref(), Breaks::Nobody);
     let [was, is] = [old, new].map(|it| crate::write::watch_text(&it.watch));
     log.setting("how it is watched", was, is, Breaks::Nobody);
+    let breaks = if new.partner.is_some() { Breaks::Producers } else { Breaks::Nobody };
+    log.list("`partner`", &renamed(old.partner.as_slice()), new.partner.as_slice(), breaks);
+    let [was, is] = [old, new].map(|it| crate::write::deliveries_text(&it.deliveries));
+    log.setting("`deliveries`", was, is, Breaks::Nobody);
     links(old, new, paths, log);
     read_options(&old.read, &new.read, log);
 }

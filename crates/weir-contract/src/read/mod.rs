@@ -4,6 +4,7 @@ mod fields;
 mod links;
 mod object;
 mod own_tests;
+mod partners;
 mod physical;
 mod property;
 mod quality;

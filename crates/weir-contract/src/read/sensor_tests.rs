@@ -88,7 +88,7 @@ impl Reader {
         Some(self.each(node, "learn", &format!("false, or a list from {names}"), Sensor::named))
     }
 
-    fn each<T>(&mut self, node: &Node, key: &str, expected: &str, convert: fn(&str) -> Option<T>) -> Vec<T> {
+    pub(super) fn each<T>(&mut self, node: &Node, key: &str, expected: &str, convert: fn(&str) -> Option<T>) -> Vec<T> {
         let mut values = Vec::new();
         for literal in self.literals(node, key) {
             match convert(&literal.text) {
@@ -119,6 +119,10 @@ impl Reader {
 
     fn calendar(&mut self, node: &Node, zone: Zone) -> Calendar {
         self.keys(node, "`calendar`", "timezone days hours except", Unknown::Refused);
+        self.calendar_in(node, zone)
+    }
+
+    pub(super) fn calendar_in(&mut self, node: &Node, zone: Zone) -> Calendar {
         let named = self.converted(node, "timezone", "a zone such as Europe/Lisbon", |name| name.parse().ok());
         Calendar {
             zone: named.unwrap_or(zone),

@@ -7,7 +7,7 @@ use super::sensor_tests::WATCH_KEYS;
 use crate::yaml::Node;
 use crate::{DecimalMark, Diagnostic, Level, Mode, Object, Period, Property, ReadOptions, Settings, Type, Unpivot};
 
-const OBJECT_KEYS: &str = "time series every retention archiveAfter stage mode version partitions partitionBy strict formerly entity context read";
+const OBJECT_KEYS: &str = "time series every retention archiveAfter stage mode version partitions partitionBy strict formerly entity context partner deliveries read";
 const READ_KEYS: &str =
     "format delimiter decimal encoding rowsAfterHeader columns comment sheet missing newestFirst unpivot";
 
@@ -56,8 +56,11 @@ impl Reader {
         let time_column = time.as_ref().and_then(|name| object.index_of(name)).or(object.time_column());
         let every =
             |text: &str| if text == "event" { Some(None) } else { humantime::parse_duration(text).ok().map(Some) };
+        let zone = time_column.map(|it| object.properties[it].notation.zone).unwrap_or_default();
         let settings = Settings {
-            watch: self.watch(node, time_column.map(|it| object.properties[it].notation.zone).unwrap_or_default()),
+            watch: self.watch(node, zone),
+            partner: self.partner_property(node, object),
+            deliveries: self.deliveries(node, zone),
             time,
             series: self.property_names(node, "series", object),
             every: self.converted(node, "every", "a period such as 10s or 15m, or `event`", every).flatten(),

@@ -16,7 +16,8 @@ schema:
       - property: weir
         value:
           {time: at, series: [code], every: 90s, stage: raw, mode: upsert, version: at, partitions: 4,
-           partitionBy: [code], strict: true, formerly: vats, retention: 90d, archiveAfter: 36h,
+           deliveries: [{from: [a, b], by: ['12:00', '23:00:30'], days: mon-fri, except: 2027-01-01}, {by: '06:00'}],
+           partner: code, partitionBy: [code], strict: true, formerly: vats, retention: 90d, archiveAfter: 36h,
            read: {format: csv, delimiter: tab, decimal: comma, encoding: latin1, rowsAfterHeader: 2,
                   columns: [a, b], comment: '#', sheet: '2024', missing: ['', '-9999'], newestFirst: true}}
     properties:

@@ -1,7 +1,7 @@
 //! The values of the custom property named `weir`.
 
 use super::tree::{Map, Yaml};
-use crate::{DecimalMark, Link, Mode, Property, ReadOptions, Sensor, Settings, Unpivot, Watch, Zone};
+use crate::{Calendar, Deadline, DecimalMark, Link, Mode, Property, ReadOptions, Sensor, Settings, Unpivot, Watch, Zone};
 
 pub(super) fn of_object(settings: &Settings) -> Map {
     Map::default()
@@ -18,6 +18,8 @@ pub(super) fn of_object(settings: &Settings) -> Map {
         .unless_empty("partitionBy", Yaml::list(&settings.partition_by))
         .flag("strict", settings.strict)
         .maybe("formerly", settings.formerly.as_ref())
+        .maybe("partner", settings.partner.as_ref())
+        .unless_empty("deliveries", deliveries(&settings.deliveries))
         .then(links(settings))
         .then(watch(&settings.watch))
         .unless_empty("read", read_options(&settings.read))
@@ -32,11 +34,24 @@ fn links(settings: &Settings) -> Map {
     Map::default().maybe("entity", settings.entity.as_ref().map(link)).maybe("context", context)
 }
 
+fn calendar(calendar: &Calendar) -> Map {
+    let zone = Map::default().with("timezone", zone_name(calendar.zone).unwrap_or("UTC".to_owned()));
+    calendar.spelt().into_iter().fold(zone, |map, (key, values)| map.unless_empty(key, Yaml::list(values)))
+}
+
+fn deliveries(deadlines: &[Deadline]) -> Yaml {
+    Yaml::list(deadlines.iter().map(|it| {
+        let who = Map::default().unless_empty("from", Yaml::list(&it.from));
+        who.with("by", Yaml::list(it.times_spelt())).then(calendar(&it.calendar))
+    }))
+}
+
+pub(crate) fn deliveries_text(deadlines: &[Deadline]) -> Option<String> {
+    deliveries(deadlines).flow().filter(|_| !deadlines.is_empty())
+}
+
 fn watch(watch: &Watch) -> Map {
-    let calendar = watch.calendar.as_ref().map(|calendar| {
-        let zone = Map::default().with("timezone", zone_name(calendar.zone).unwrap_or("UTC".to_owned()));
-        calendar.spelt().into_iter().fold(zone, |map, (key, values)| map.unless_empty(key, Yaml::list(values)))
-    });
+    let calendar = watch.calendar.as_ref().map(calendar);
     Map::default()
         .maybe("monitor", watch.is_off.then_some(false))
         .then(learn(&watch.learn))
@@ -101,7 +116,7 @@ pub(super) fn of_property(property: &Property) -> Map {
 }
 
 /// `None` for UTC, which goes without saying.
-pub(crate) fn zone_name(zone: Zone) -> Option<String> {
+pub fn zone_name(zone: Zone) -> Option<String> {
     match zone {
         Zone::Utc => None,
         Zone::Fixed(offset) => Some(offset.to_string()),
@@ -109,7 +124,7 @@ pub(crate) fn zone_name(zone: Zone) -> Option<String> {
     }
 }
 
-pub(crate) fn epoch_name(nanos_per_unit: i64) -> &'static str {
+pub fn epoch_name(nanos_per_unit: i64) -> &'static str {
     match nanos_per_unit {
         1_000_000_000 => "s",
         1_000_000 => "ms",

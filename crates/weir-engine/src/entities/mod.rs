@@ -54,6 +54,8 @@ impl Entities {
 impl Session {
     /// A request in NGSI-LD or NGSIv2, which is checked against the session's role.
     pub async fn answer_ngsi(&self, head: &Parts, body: Bytes) -> Result<Reply> {
+        // Entities have no owners, so a partner reaches them only by way of its streams.
+        self.refuse_partner()?;
         let (broker, links) = (self.broker().await?, &self.tenant.entities.links);
         links.catch_up().await;
         if head.method == http::Method::GET || links.gates.is_empty() {

@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use weir_context::Concerns;
 use weir_contract::{Link, Object};
 use weir_core::{Result, StreamId};
-use weir_monitor::{Desks, Host, Monitor, Observed, RecentScores, Room};
+use weir_monitor::{Desks, Host, Monitor, Observed, RecentScores, Room, Timekeeper};
 use weir_quality::{Gate, Referenced};
 use weir_sql::SqlEngine;
 use weir_stream::consumer::{Clearance, Status, drive};
@@ -24,6 +24,8 @@ const CHECKPOINTS_FOLDER: &str = "monitors";
 #[derive(Default)]
 pub(crate) struct Monitors {
     running: Mutex<BTreeMap<StreamId, Running>>,
+    /// Started with the first contract that has `deliveries`.
+    timekeeper: Mutex<Option<AbortOnDropHandle<()>>>,
     desks: Desks,
     pub recent_scores: RecentScores,
 }
@@ -46,6 +48,12 @@ impl Monitors {
 
     pub(super) fn status(&self, stream: StreamId) -> Option<Status> {
         self.running.lock().get(&stream).map(|running| running.status.lock().clone())
+    }
+
+    pub async fn close(&self) {
+        let timekeeper = self.timekeeper.lock().take();
+        futures::future::join_all(timekeeper.inspect(AbortOnDropHandle::abort)).await;
+        self.stop(|_| true).await;
     }
 
     /// Returns their streams once they have stopped.
@@ -77,6 +85,7 @@ impl Session {
             let host = host.clone();
             tokio::spawn(async move { desk.write(&*host, true).await });
         }
+        self.start_timekeeper(&host)?;
         let planned = self.tenant.pipelines.planned.read().clone();
         let inputs = planned.iter().flat_map(|it| &it.outline.inputs);
         let flags_read: Vec<_> = inputs.filter_map(|it| it.stream.strip_prefix(weir_pipeline::FLAGS)).collect();
@@ -95,6 +104,17 @@ impl Session {
                 let task = self.engine.monitor_runner()?.spawn(work)?;
                 monitors.running.lock().insert(definition.id, Running { stream, observed, status, task });
             }
+        }
+        Ok(())
+    }
+
+    fn start_timekeeper(&self, host: &Arc<MonitorHost>) -> Result<()> {
+        let mut timekeeper = self.tenant.monitors.timekeeper.lock();
+        let has_deadlines = |stream: &Arc<Stream>| !stream.definition().gate.object.settings.deliveries.is_empty();
+        let has_work = host.streams().iter().any(has_deadlines) || self.system_snapshot("deadlines")?.rows() > 0;
+        if self.engine.options.runs_pipelines && timekeeper.is_none() && has_work {
+            let (name, keeper) = (format!("{}/deadlines", self.tenant.name), Timekeeper::new(host.clone()));
+            *timekeeper = Some(self.engine.monitor_runner()?.spawn(drive(name, Box::new(keeper), Arc::default()))?);
         }
         Ok(())
     }
@@ -154,6 +174,10 @@ impl Host for MonitorHost {
     fn connectors_of(&self, owner: Option<&str>) -> Vec<String> {
         let connectors = self.0.connectors_in(&self.0.tenant.declared.read()).unwrap_or_default();
         connectors.into_iter().filter(|(_, (connector, _))| connector.tells(owner)).map(|(name, _)| name).collect()
+    }
+
+    fn partners_of(&self, stream: StreamId) -> BTreeSet<String> {
+        self.0.partners_of(stream)
     }
 
     fn desks(&self) -> &Desks {

@@ -20,6 +20,7 @@ pub(super) fn gate(object: &Object, decoder: Decoder, diagnostics: &mut Vec<Diag
         foreign_keys: Vec::new(),
         table_rules: Vec::new(),
         rules: Vec::new(),
+        partner_rule: None,
         copying: Copying::new(object),
     };
     let mut compiler = Compiler { object, gate, diagnostics };
@@ -50,6 +51,7 @@ pub(super) fn gate(object: &Object, decoder: Decoder, diagnostics: &mut Vec<Diag
         let planned = weir_sensor::Plan::new(object, true);
         compiler.attempt(|_| planned.map(drop).map_err(|error| Diagnostic::error(active.at, error.message)));
     }
+    compiler.attempt(Compiler::partner);
     compiler.gate
 }
 
@@ -152,6 +154,24 @@ impl Compiler<'_> {
         self.gate.keyer.add_unique(self.object, columns, self.gate.rules.len(), counts_values);
         let info = self.joint_info(columns, name, "repeats an earlier row");
         self.add(RuleInfo { dimension: Dimension::Uniqueness, ..info }, Test::Unique)
+    }
+
+    fn partner(&mut self) -> Result<(), Diagnostic> {
+        let settings = &self.object.settings;
+        let Some(column) = settings.partner.as_ref().and_then(|name| self.object.index_of(name)) else { return Ok(()) };
+        let Property { name, at, .. } = &self.object.properties[column];
+        if let Some(unique) = self.gate.keyer.uniques.iter().find(|unique| !unique.columns.contains(&column)) {
+            let others = self.gate.rule(unique.rule).property.as_deref().unwrap_or_default();
+            return Err(Diagnostic::error(*at, format!("one partner could take another's `{others}`"))
+                .hint(format!("make `{name}` a part of the key, and of all that must be unique")));
+        }
+        if settings.entity.as_ref().is_some_and(|link| link.id != *name) {
+            return Err(Diagnostic::error(*at, "one partner could change another's entities")
+                .hint(format!("use `{name}` as the entity's `id`, or bind a pipeline's output instead")));
+        }
+        self.gate.partner_rule = Some(self.gate.rules.len());
+        self.add(self.joint_info(&[column], "partner", "is not the partner whose token sent it"), Test::Partner);
+        Ok(())
     }
 
     fn entity_exists(&mut self) {

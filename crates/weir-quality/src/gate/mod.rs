@@ -11,6 +11,7 @@ mod hash;
 mod judged;
 mod key_map;
 mod keys;
+mod partners;
 mod predicate;
 mod referenced;
 mod values;
@@ -77,6 +78,8 @@ enum Test {
     EntityExists,
     /// Judged in the second stage.
     Unique,
+    /// Judged once the sender is known.
+    Partner,
 }
 
 #[derive(Debug)]
@@ -102,6 +105,8 @@ pub struct Gate {
     /// Rules that only the data as a whole can break, and those that cannot be checked.
     pub table_rules: Vec<Rule>,
     rules: Vec<RowRule>,
+    /// The last of the rules, if the contract has a `partner`.
+    partner_rule: Option<usize>,
     copying: Option<Copying>,
 }
 
@@ -114,8 +119,9 @@ impl Gate {
         diagnostics[before..].iter().all(|diagnostic| diagnostic.level < Level::Error).then_some(gate)
     }
 
+    /// Those that hold whoever sends the records.
     pub fn rules(&self) -> impl ExactSizeIterator<Item = &RuleInfo> {
-        self.rules.iter().map(|rule| &rule.info)
+        self.rules[..self.partner_rule.unwrap_or(self.rules.len())].iter().map(|rule| &rule.info)
     }
 
     pub fn rule(&self, index: usize) -> &RuleInfo {
@@ -175,7 +181,7 @@ impl Gate {
         let path = rule.info.property.as_deref();
         let shown_column = || rule.info.column.map(|column| decoded.batch.column(column).clone());
         let mut hit = match &rule.test {
-            Test::Unique => return Ok(None),
+            Test::Unique | Test::Partner => return Ok(None),
             Test::Decodes => return Ok(Some(faults.hit(path))),
             Test::NoUndeclared => match &decoded.extra {
                 Some(extra) => Hit::in_rows(&values::valid_rows(extra), Some(Arc::new(extra.clone()))),

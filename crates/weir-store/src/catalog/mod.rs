@@ -20,6 +20,12 @@ pub struct TokenRecord {
     pub tenant: TenantId,
     pub role: String,
     pub name: String,
+    pub partner: Option<String>,
+    /// Those that a partner's token is for.
+    pub streams: Vec<StreamId>,
+    pub created_at: i64,
+    pub expires_at: Option<i64>,
+    pub revoked_at: Option<i64>,
 }
 
 /// A contract as it was applied. Every revision is kept.
@@ -72,7 +78,8 @@ pub trait Catalog: Send + Sync {
     async fn add_tenant(&self, name: &str) -> Result<TenantRecord>;
 
     async fn tokens(&self) -> Result<Vec<TokenRecord>>;
-    async fn add_token(&self, token: &TokenRecord) -> Result<()>;
+    /// Takes the place of any with its hash.
+    async fn put_token(&self, token: &TokenRecord) -> Result<()>;
 
     async fn streams(&self) -> Result<Vec<StreamRecord>>;
     /// Stores all the contracts and resources and points the streams at theirs, or does nothing.

@@ -8,7 +8,13 @@ create table tokens (
     hash text primary key,
     tenant integer not null references tenants,
     role text not null,
-    name text not null
+    name text not null,
+    partner text,
+    -- A JSON list of ids.
+    streams text not null,
+    created_at integer not null,
+    expires_at integer,
+    revoked_at integer
 ) strict;
 
 create table contracts (

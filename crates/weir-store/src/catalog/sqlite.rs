@@ -143,14 +143,22 @@ impl Catalog for SqliteCatalog {
                 tenant: TenantId(row.try_get("tenant")?),
                 role: row.try_get("role")?,
                 name: row.try_get("name")?,
+                partner: row.try_get("partner")?,
+                streams: serde_json::from_str(row.try_get("streams")?).map_err(|it| sqlx::Error::Decode(it.into()))?,
+                created_at: row.try_get("created_at")?,
+                expires_at: row.try_get("expires_at")?,
+                revoked_at: row.try_get("revoked_at")?,
             })
         };
         query("select * from tokens").try_map(token).fetch_all(&self.0).await.context(READING)
     }
 
-    async fn add_token(&self, token: &TokenRecord) -> Result<()> {
-        let insert = query("insert into tokens (hash, tenant, role, name) values ($1, $2, $3, $4)");
+    async fn put_token(&self, token: &TokenRecord) -> Result<()> {
+        let streams = serde_json::to_string(&token.streams).context("writing the catalog")?;
+        let insert = query("replace into tokens values ($1, $2, $3, $4, $5, $6, $7, $8, $9)");
         let insert = insert.bind(&token.hash).bind(token.tenant.0).bind(&token.role).bind(&token.name);
+        let insert = insert.bind(&token.partner).bind(streams);
+        let insert = insert.bind(token.created_at).bind(token.expires_at).bind(token.revoked_at);
         insert.execute(&self.0).await.map(drop).map_err(write_error)
     }
 

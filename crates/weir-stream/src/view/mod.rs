@@ -86,6 +86,14 @@ impl Snapshot {
         self.provider(lane, is_history, self.shape.shown(lane, is_history)).map_err(sql_error)
     }
 
+    /// The first `width` columns of the lane's rows that have a value in `column`.
+    pub(crate) fn rows_with(&self, lane: Lane, column: &str, width: usize) -> Result<Arc<dyn TableProvider>> {
+        let all = self.provider(lane, false, width);
+        let scan = all.and_then(|all| LogicalPlanBuilder::scan("all", provider_as_source(all), None));
+        let plan = scan.and_then(|scan| scan.filter(ident(column).is_not_null())?.build());
+        Ok(Arc::new(ViewTable::new(plan.map_err(sql_error)?, None)))
+    }
+
     /// The current rows that meet an SQL condition, as a table.
     pub async fn view_where(&self, engine: &SqlEngine, condition: &str) -> Result<Arc<dyn TableProvider>> {
         let (sql, all) = (format!("select * from t where {}", condition_text(condition)?), self.view(View::Current)?);

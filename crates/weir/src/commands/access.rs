@@ -1,11 +1,11 @@
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use weir_core::Result;
-use weir_engine::Role;
+use weir_engine::{NewToken, Role, TokenInfo};
 
 use super::Status;
-use crate::client::Connection;
-use crate::terminal::Output;
+use crate::client::{self, Connection};
+use crate::terminal::{self, Output};
 
 /// Make and list tenants
 #[derive(Args)]
@@ -29,7 +29,7 @@ enum TenantAction {
     List(Common),
 }
 
-/// Make tokens
+/// Make, list and revoke tokens
 #[derive(Args)]
 #[command(after_help = "Example:\n  weir token create --tenant north-plant --role producer")]
 pub struct Token {
@@ -40,14 +40,35 @@ pub struct Token {
 #[derive(Subcommand)]
 enum TokenAction {
     /// Make a token and print it. It cannot be shown again
-    #[command(after_help = "Example:\n  weir token create --tenant north-plant --role producer --name gateway-1")]
+    #[command(after_help = "Example:\n  weir token create --tenant north-plant --role producer --name gateway-1\n  \
+                            weir token create --partner till-1 --stream sales --expires 90d")]
     Create {
         /// producer, viewer, editor or admin
-        #[arg(long)]
-        role: Role,
+        #[arg(long, required_unless_present = "partner")]
+        role: Option<Role>,
         /// Stored with each record that it sends, as _producer
         #[arg(long)]
         name: Option<String>,
+        /// Who outside it is for. It can then only deliver to its streams
+        #[arg(long, value_name = "NAME", requires = "streams")]
+        partner: Option<String>,
+        /// A stream of the partner. Can be repeated
+        #[arg(long = "stream", value_name = "STREAM", requires = "partner")]
+        streams: Vec<String>,
+        /// After a length of time such as 90d, or at a time such as 2030-01-01T00:00:00Z
+        #[arg(long, value_name = "WHEN")]
+        expires: Option<String>,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// List a tenant's tokens, without their secrets
+    #[command(after_help = "Example:\n  weir token list")]
+    List(Common),
+    /// End a token for good, also on connections that are open
+    #[command(after_help = "Example:\n  weir token revoke 3fa94c01b7d2")]
+    Revoke {
+        /// As `weir token list` shows it
+        id: String,
         #[command(flatten)]
         common: Common,
     },
@@ -85,8 +106,27 @@ impl Tenant {
 
 impl Token {
     pub fn run(self) -> Result<Status> {
-        let TokenAction::Create { role, name, common } = self.action;
-        let made: Value = common.connection.open()?.post(&["tokens"], &json!({"role": role, "name": name}))?;
-        common.output.show(&made, || vec![text(&made["token"])]).map(|()| Status::Passed)
+        match self.action {
+            TokenAction::Create { role, name, partner, streams, expires, common } => {
+                let new = NewToken { role, name, partner, streams, expires };
+                let made: Value = common.connection.open()?.post(&["tokens"], &new)?;
+                common.output.show(&made, || vec![text(&made["token"])])?;
+            }
+            TokenAction::List(common) => {
+                let tokens: Vec<TokenInfo> = common.connection.open()?.get(&["tokens"])?;
+                let row = |it: &TokenInfo| {
+                    json!({"id": it.id, "name": it.name, "role": it.role, "partner": it.partner,
+                           "streams": it.streams.join(", "), "state": it.state, "expires": it.expires_at})
+                };
+                let table = terminal::records(&tokens.iter().map(row).collect::<Vec<_>>())?;
+                common.output.show(&tokens, || table)?;
+            }
+            TokenAction::Revoke { id, common } => {
+                let client = common.connection.open()?;
+                let token: TokenInfo = client::json(client.send(client.request(reqwest::Method::DELETE, &["tokens", &id]))?)?;
+                common.output.show(&token, || vec![format!("{} ({}): revoked", token.id, token.name)])?;
+            }
+        }
+        Ok(Status::Passed)
     }
 }

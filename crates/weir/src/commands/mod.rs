@@ -18,6 +18,7 @@ pub mod lineage;
 pub mod lint;
 mod mqtt_options;
 mod ngsi_options;
+pub mod partners;
 pub mod pipelines;
 pub mod profile;
 pub mod push;

@@ -55,6 +55,15 @@ pub struct Push {
     connection: Connection,
 }
 
+#[derive(Default, serde::Serialize)]
+struct Total {
+    #[serde(flatten)]
+    sum: Receipt,
+    /// For a partner, one for each request.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    deliveries: Vec<weir_stream::Delivery>,
+}
+
 type Bodies = Box<dyn Iterator<Item = Result<(Bytes, String)>> + Send>;
 
 impl Push {
@@ -71,11 +80,11 @@ impl Push {
             .find(|gate| gate.object.name == stream.name)
             .ok_or_else(|| Error::internal("the contract lacks the stream"))?;
 
-        let mut total = Receipt::default();
+        let mut total = Total::default();
         let outcome = files.iter().try_for_each(|file| {
             self.push_file(&client, gate, file, files.len() > 1, &mut total).map_err(|error| error.within(&file.name))
         });
-        if outcome.is_ok() || total.received() > 0 {
+        if outcome.is_ok() || total.sum.received() > 0 {
             self.output.show(&total, || self.summary(gate, &total))?;
         }
         outcome?;
@@ -83,7 +92,7 @@ impl Push {
             return Err(Error::invalid("that was a preview, and nothing was stored")
                 .hint("add --reason to replace the records"));
         }
-        Ok(Status::failed_if(total.quarantined > 0))
+        Ok(Status::failed_if(total.sum.quarantined > 0))
     }
 
     fn push_file(
@@ -92,7 +101,7 @@ impl Push {
         gate: &Gate,
         file: &DataFile,
         is_one_of_many: bool,
-        total: &mut Receipt,
+        total: &mut Total,
     ) -> Result<()> {
         let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent}% {msg}").context("drawing progress")?;
         let size = file.path.metadata().or_invalid("cannot read it")?.len();
@@ -124,7 +133,8 @@ impl Push {
             for rejection in receipt.rejections.iter_mut().filter(|_| is_one_of_many) {
                 rejection.message = format!("{} (in {})", rejection.message, file.name);
             }
-            add(total, receipt);
+            total.deliveries.extend(receipt.delivery.take());
+            add(&mut total.sum, receipt);
             progress.set_message(counted(rows_before, "row"));
         }
         progress.finish_and_clear();
@@ -160,7 +170,7 @@ impl Push {
         }
     }
 
-    fn summary(&self, gate: &Gate, total: &Receipt) -> Vec<String> {
+    fn summary(&self, gate: &Gate, Total { sum: total, deliveries }: &Total) -> Vec<String> {
         let stream = gate.object.name.as_str();
         let replaced = if total.superseded > 0 {
             format!(" ({} in place of earlier ones)", grouped(total.superseded))
@@ -182,7 +192,10 @@ impl Push {
         if total.repeated {
             lines.push("What was pushed before was not stored again, and its rejections are those of that push; --again stores it.".to_owned());
         }
-        if total.quarantined > 0 && !self.dry_run {
+        if !deliveries.is_empty() {
+            lines.push(format!("Receipts: {}", listed(&Vec::from_iter(deliveries.iter().map(|it| &it.id)), 5)));
+            lines.extend((total.quarantined > 0).then(|| format!("See the rejected ones with: weir partners rejections {stream}")));
+        } else if total.quarantined > 0 && !self.dry_run {
             if gate.keyer.uniques.is_empty() && total.accepted > 0 {
                 lines.push("The stream has no key, so a corrected copy of the file would store its good rows twice: use `weir replay`.".to_owned());
             }

@@ -25,6 +25,7 @@ mod lookups;
 mod monitoring;
 mod one_verdict;
 mod operating;
+mod partners;
 mod pipelines;
 mod pushing;
 mod queries;

@@ -14,6 +14,7 @@ pub mod incidents;
 pub mod lineage;
 pub mod new_stream;
 pub mod overview;
+pub mod partners;
 mod period;
 pub mod pipelines;
 pub mod quarantine;
