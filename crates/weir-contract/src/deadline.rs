@@ -41,7 +41,10 @@ impl Timetable {
     }
 
     pub fn last_before(&self, micros: i64) -> Option<i64> {
-        self.0.iter().filter_map(|it| it.days_from(micros, -1).find_map(|day| day.filter(|at| *at < micros).max())).max()
+        self.0
+            .iter()
+            .filter_map(|it| it.days_from(micros, -1).find_map(|day| day.filter(|at| *at < micros).max()))
+            .max()
     }
 }
 
@@ -62,7 +65,8 @@ impl Deadline {
         let is_due = |day: &NaiveDate| {
             (days.is_empty() || days.contains(&day.weekday())) && !except.iter().any(|dates| dates.contains(day))
         };
-        let all = (-1..MOST_DAYS_APART).filter_map(move |count| today.checked_add_signed(TimeDelta::days(count * step)));
+        let all =
+            (-1..MOST_DAYS_APART).filter_map(move |count| today.checked_add_signed(TimeDelta::days(count * step)));
         all.filter(is_due).map(move |day| self.by.iter().filter_map(move |time| instant(*zone, day.and_time(*time))))
     }
 }

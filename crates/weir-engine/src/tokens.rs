@@ -64,7 +64,8 @@ impl Pass {
     }
 
     pub fn check(&self) -> Result<()> {
-        let refusal = |end| Error::new(ErrorKind::Unauthenticated, format!("the token is {end}")).hint("ask for a new one");
+        let refusal =
+            |end| Error::new(ErrorKind::Unauthenticated, format!("the token is {end}")).hint("ask for a new one");
         self.end().map_or(Ok(()), |end| Err(refusal(end)))
     }
 }

@@ -77,7 +77,10 @@ pub(crate) async fn receipts(
     params(("stream" = String, Path), ("id" = String, Path)),
     responses((status = 200, body = Receipt))
 )]
-pub(crate) async fn receipt(Caller(session): Caller, Path((stream, id)): Path<(String, String)>) -> Answer<Json<Receipt>> {
+pub(crate) async fn receipt(
+    Caller(session): Caller,
+    Path((stream, id)): Path<(String, String)>,
+) -> Answer<Json<Receipt>> {
     Ok(Json(session.receipt(&stream, &id).await?))
 }
 

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use utoipa::ToSchema;
 use weir_core::{Result, text};
 use weir_sink::Vault;
-use weir_stream::{Content, Item, Verdict};
+use weir_stream::{Item, Verdict};
 
 use crate::{Host, Inlet, Opened};
 
@@ -46,12 +46,8 @@ impl Viewer {
     }
 
     pub fn see(&self, items: &[Item], verdicts: &[(usize, Verdict)], vault: &Vault) {
-        let previewed = |(number, Item { content, message }): (usize, &Item)| {
-            let payload = message.as_ref().map(|it| &it.payload).or(match content {
-                Content::Json(body) | Content::Mapped(body) => Some(body),
-                Content::Body(push) => Some(&push.body),
-                Content::Rows(_) | Content::Unreadable(_) => None,
-            });
+        let previewed = |(number, item): (usize, &Item)| {
+            let (message, payload) = (&item.message, item.payload());
             let mut own = verdicts.iter().filter(|(item, _)| *item == number).map(|(_, verdict)| verdict);
             let flags = message.iter().flat_map(|it| &it.flags);
             Previewed {

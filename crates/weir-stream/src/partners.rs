@@ -10,21 +10,18 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 use weir_core::{Context, Result, clock};
-use weir_format::timestamp_type;
+use weir_format::{Format, timestamp_type};
 use weir_quality::{Gate, Judged, Outcome};
 use weir_sql::{SqlEngine, TableProvider, quote_text};
 use weir_store::log::Lane;
 
 use crate::columns::*;
-use crate::{Cursor, Receipt, Snapshot, compute};
+use crate::transaction::Transaction;
+use crate::{Cursor, Intake, Push, Receipt, Snapshot, compute};
 
 /// Starts the `_producer` of a partner's records. No other token's name has a colon.
 pub const PARTNER_MARK: &str = "partner:";
 pub const RECEIPTS_SCHEMA: &str = "receipts";
-
-pub fn partner_of(producer: &str) -> Option<&str> {
-    producer.strip_prefix(PARTNER_MARK)
-}
 
 /// A partner's idempotency key, as the index has it. The hash is one that no partner can steer to another's key.
 pub(crate) fn own_identity(partner: &str, key: &str) -> u128 {
@@ -39,7 +36,7 @@ pub struct Delivery {
     pub partner: String,
     #[schema(format = DateTime)]
     pub received_at: String,
-    /// Of the body, once decompressed.
+    /// Of the body, once decompressed. Of several messages, their payloads with a line feed between.
     pub sha256: String,
     pub bytes: u64,
     /// The latest time among the records that were accepted.
@@ -49,17 +46,29 @@ pub struct Delivery {
     pub source: Option<String>,
 }
 
-impl Delivery {
-    pub(crate) fn new(partner: &str, now: i64, body: &[u8], source: Option<&str>, newest: Option<i64>) -> Self {
-        Self {
+impl Transaction<'_> {
+    /// `None` unless a partner sent it.
+    pub(crate) fn delivery(&self, body: &[u8], source: Option<&str>, newest: Option<i64>) -> Option<Delivery> {
+        Some(Delivery {
+            partner: self.partner()?.to_owned(),
             id: hex::encode(rand::random::<[u8; 12]>()),
-            partner: partner.to_owned(),
-            received_at: clock::to_rfc3339(now),
+            received_at: clock::to_rfc3339(self.now),
             sha256: hex::encode(compute(body.len() > 64 << 10, || Sha256::digest(body))),
             bytes: body.len() as u64,
             newest: newest.map(clock::to_rfc3339),
             source: source.map(str::to_owned),
+        })
+    }
+
+    /// Makes one delivery of the messages that a partner sent together.
+    pub(crate) fn acknowledge(&mut self, intake: &Intake, receipt: &mut Receipt, newest: Option<i64>) -> Result<()> {
+        if self.partner().is_none() || intake.dry_run || intake.items.is_empty() {
+            return Ok(());
         }
+        let payloads: Vec<&[u8]> = intake.items.iter().filter_map(|item| Some(&item.payload()?[..])).collect();
+        let push = Push::new(payloads.join(&b'\n').into(), Format::Json);
+        receipt.delivery = self.delivery(&push.body, intake.connector.as_deref(), newest);
+        self.keep_receipts(std::iter::once((&push, &*receipt)))
     }
 }
 
@@ -140,8 +149,10 @@ impl Snapshot {
 
     /// The latest receipts that meet a condition on `receipts.NAME`.
     pub async fn receipts_where(&self, engine: &SqlEngine, condition: &str, most: usize) -> Result<Vec<Receipt>> {
-        let (condition, order) = (format!("id is not null and {condition}"), format!("order by {OFFSET} desc limit {most}"));
-        let (mut batches, mut found) = (self.select(engine, Lane::Receipts, Some(&condition), &order).await?, Vec::new());
+        let (condition, order) =
+            (format!("id is not null and {condition}"), format!("order by {OFFSET} desc limit {most}"));
+        let (mut batches, mut found) =
+            (self.select(engine, Lane::Receipts, Some(&condition), &order).await?, Vec::new());
         while let Some(batch) = batches.try_next().await.map_err(weir_sql::sql_error)? {
             (0..batch.num_rows()).try_for_each(|row| Receipt::stored(&batch, row).map(|it| found.push(it)))?;
         }
@@ -149,10 +160,17 @@ impl Snapshot {
     }
 
     /// The latest of a partner's records that wait in quarantine.
-    pub async fn rejected_of(&self, engine: &SqlEngine, partner: &str, skip: usize, most: usize) -> Result<Vec<Rejected>> {
+    pub async fn rejected_of(
+        &self,
+        engine: &SqlEngine,
+        partner: &str,
+        skip: usize,
+        most: usize,
+    ) -> Result<Vec<Rejected>> {
         let condition = format!("{PARTNER} = {}", quote_text(partner));
         let order = format!("order by {ARRIVAL} desc limit {most} offset {skip}");
-        let (mut batches, mut found) = (self.select(engine, Lane::Quarantine, Some(&condition), &order).await?, Vec::new());
+        let (mut batches, mut found) =
+            (self.select(engine, Lane::Quarantine, Some(&condition), &order).await?, Vec::new());
         while let Some(batch) = batches.try_next().await.map_err(weir_sql::sql_error)? {
             let number = |name, row| number_at(numbers(&batch, name), row).unwrap_or_default();
             found.extend((0..batch.num_rows()).map(|row| Rejected {

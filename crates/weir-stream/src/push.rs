@@ -15,7 +15,7 @@ use weir_store::log::{Counts, Lane};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::columns::{BODY_DIGEST, DIGEST, REPLY, Rows, digests};
-use crate::partners::{self, Delivery};
+use crate::partners;
 use crate::quarantine::{Refused, Seen, atomic_reason};
 use crate::receipt::{Draft, Receipt};
 use crate::transaction::Transaction;
@@ -183,8 +183,8 @@ impl Transaction<'_> {
             self.quarantine(refused, first_request.source.as_deref(), group.as_deref()).await?;
         }
         let finish = |(draft, (push, _)): (Draft, &(&Push, _))| {
-            let stamp = |partner| Delivery::new(partner, self.now, &push.body, push.source.as_deref(), draft.newest);
-            Receipt { delivery: self.partner().filter(|_| !push.dry_run).map(stamp), ..draft.finish() }
+            let delivery = self.delivery(&push.body, push.source.as_deref(), draft.newest);
+            Receipt { delivery: delivery.filter(|_| !push.dry_run), ..draft.finish() }
         };
         let receipts: Vec<_> = drafts.into_iter().zip(requests).map(finish).collect();
         for &Receipt { accepted, quarantined, duplicates, .. } in &receipts {
@@ -193,7 +193,7 @@ impl Transaction<'_> {
         self.keep_receipts(requests.iter().map(|(push, _)| *push).zip(&receipts)).map(|()| receipts)
     }
 
-    fn keep_receipts<'a>(&mut self, replies: impl Iterator<Item = (&'a Push, &'a Receipt)>) -> Result<()> {
+    pub(crate) fn keep_receipts<'a>(&mut self, replies: impl Iterator<Item = (&'a Push, &'a Receipt)>) -> Result<()> {
         let key = |push, receipt: &Receipt| self.identity(push).or(receipt.delivery.as_ref().map(|_| rand::random()));
         let kept: Vec<_> =
             replies.filter_map(|(push, receipt)| Some((key(push, receipt)?, &push.body, receipt))).collect();

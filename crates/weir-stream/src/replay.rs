@@ -132,6 +132,7 @@ impl Replayer<'_> {
             return Err(Error::new(ErrorKind::Conflict, "the contract changed during the replay")
                 .hint("replay again for the rest"));
         }
+        transaction.partner = unit.first().and_then(|rows| unit_of(rows, 0).1).map(Arc::from);
         let is_atomic = unit.first().is_some_and(|rows| text_at(rows, GROUP, 0).is_some());
         let mut tried = Vec::new();
         let runs = unit.iter().flat_map(|stored| remapped.runs(stored));
@@ -162,7 +163,7 @@ impl Replayer<'_> {
             }
             for (stored, chunk) in chunks(&stored, self.gate.object.settings.read.encoding.as_deref())? {
                 let mut judged = compute(true, || self.gate.judge(self.gate.decoder.decode(chunk)?, self.referenced))?;
-                text_at(&stored, PARTNER, 0).map_or(Ok(()), |it| self.gate.hold_to_partner(&mut judged, it))?;
+                transaction.partner().map_or(Ok(()), |it| self.gate.hold_to_partner(&mut judged, it))?;
                 if judged.decoded.rows() != stored.num_rows() {
                     return Err(Error::new(
                         ErrorKind::Conflict,

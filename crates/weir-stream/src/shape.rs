@@ -31,7 +31,10 @@ impl Shape {
                 schema(declared, &[EXTRA, WARNINGS], &[ARRIVAL, NANOS]),
                 schema(
                     vec![],
-                    &[RAW, REASONS, PROPERTY, RULE, RULES, SERIES, TIME, SOURCE, ROW, FRAMING, RAW_BYTES, GROUP, PARTNER],
+                    &[
+                        RAW, REASONS, PROPERTY, RULE, RULES, SERIES, TIME, SOURCE, ROW, FRAMING, RAW_BYTES, GROUP,
+                        PARTNER,
+                    ],
                     &[ARRIVAL, DIGEST],
                 ),
                 schema(vec![], &DELIVERY, &[REPLY, DIGEST, BODY_DIGEST]),

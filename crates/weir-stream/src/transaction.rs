@@ -25,6 +25,8 @@ pub(crate) struct Transaction<'a> {
     commit: Commit,
     pub now: i64,
     producer: &'a str,
+    /// Whose token sent the records, if it was a partner's.
+    pub partner: Option<Arc<str>>,
     /// Why rows are being replaced, withdrawn or discarded.
     reason: Option<&'a str>,
 }
@@ -42,14 +44,14 @@ impl Stream {
         }
         let mut commit = Commit::default();
         (commit.header.stream, commit.header.arrival) = (definition.id, writer.arrival);
-        Ok(Transaction { stream: self, writer, definition, commit, now: clock::now_micros(), producer, reason })
+        let (now, partner) = (clock::now_micros(), producer.strip_prefix(crate::PARTNER_MARK).map(Arc::from));
+        Ok(Transaction { stream: self, writer, definition, commit, now, producer, partner, reason })
     }
 }
 
-impl<'a> Transaction<'a> {
-    /// Whose token sends the records, if it is a partner's.
-    pub fn partner(&self) -> Option<&'a str> {
-        crate::partners::partner_of(self.producer)
+impl Transaction<'_> {
+    pub fn partner(&self) -> Option<&str> {
+        self.partner.as_deref()
     }
 
     pub fn counts(&mut self) -> &mut Counts {

@@ -1,7 +1,9 @@
 //! The values of the custom property named `weir`.
 
 use super::tree::{Map, Yaml};
-use crate::{Calendar, Deadline, DecimalMark, Link, Mode, Property, ReadOptions, Sensor, Settings, Unpivot, Watch, Zone};
+use crate::{
+    Calendar, Deadline, DecimalMark, Link, Mode, Property, ReadOptions, Sensor, Settings, Unpivot, Watch, Zone,
+};
 
 pub(super) fn of_object(settings: &Settings) -> Map {
     Map::default()

@@ -7,12 +7,12 @@ use weir_core::Result;
 use weir_source::{Device, Host, as_pushed};
 use weir_stream::{Durable, Intake, Item, Message, Remap, Stream};
 
-use crate::{Role, Session};
+use crate::Session;
 
 impl Session {
     /// As `push`, for many messages. It returns before they are durable.
     pub async fn take_in(&self, stream: &str, intake: &Intake) -> Result<Durable> {
-        self.require(Role::Producer)?;
+        self.may_send()?;
         let stream = self.writable(stream)?;
         let is_flagged = intake.items.iter().flat_map(|item| &item.message).any(|message| !message.flags.is_empty());
         loop {

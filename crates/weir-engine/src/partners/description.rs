@@ -27,7 +27,8 @@ impl Session {
             None => Contract { objects: vec![object.clone()], ..contract.clone() },
         };
         let object = &contract.objects[0];
-        let mut record: Value = export(ExportFormat::JsonSchema, &contract, None)?.text.parse().context("describing")?;
+        let mut record: Value =
+            export(ExportFormat::JsonSchema, &contract, None)?.text.parse().context("describing")?;
         record.as_object_mut().map(|members| members.shift_remove("$schema"));
 
         let mut description: Value = OUTLINE.parse().context("describing")?;

@@ -52,7 +52,8 @@ impl Session {
         }
         let grants = self.engine.grants.read();
         let records = grants.values().filter_map(|grant| Some(&grant.pass.as_ref()?.record));
-        let mut partners = records.filter(|it| it.streams.contains(&definition.id)).filter_map(|it| it.partner.as_ref());
+        let mut partners =
+            records.filter(|it| it.streams.contains(&definition.id)).filter_map(|it| it.partner.as_ref());
         partners.find(|other| *other != partner).cloned()
     }
 

@@ -10,8 +10,17 @@ pub(crate) fn terms(definition: &Definition, partner: &str) -> Contract {
     let Settings { time, series, mode, version, strict, read, partner: column, .. } = object.settings.clone();
     let own = object.settings.timetable_of(partner).0.into_iter().map(|it| Deadline { from: Vec::new(), ..it });
     let deliveries = own.collect();
-    object.settings =
-        Settings { time, series, mode, version, strict, read, partner: column.clone(), deliveries, ..Settings::default() };
+    object.settings = Settings {
+        time,
+        series,
+        mode,
+        version,
+        strict,
+        read,
+        partner: column.clone(),
+        deliveries,
+        ..Settings::default()
+    };
     for property in &mut object.properties {
         // What Weir copies in is nothing that the partner must send.
         property.required &= property.context.take().is_none();

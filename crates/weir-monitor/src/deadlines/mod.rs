@@ -177,7 +177,8 @@ impl Timekeeper {
         if snapshot.rows() == 0 {
             return Ok(());
         }
-        let mut strays: Vec<Duty> = crate::read(snapshot.current(host.sql(), "state in ('due', 'missed')").await?).await?;
+        let mut strays: Vec<Duty> =
+            crate::read(snapshot.current(host.sql(), "state in ('due', 'missed')").await?).await?;
         strays.retain(|duty| self.books.values().all(|book| book.name != duty.stream));
         for stream in strays.iter().map(|it| &it.stream).collect::<std::collections::BTreeSet<_>>() {
             self.report(stream, &BTreeMap::new(), None, now).await?;

@@ -23,7 +23,8 @@ impl Gate {
         let values = judged.decoded.batch.column(column).clone();
         let names = cast(&values, &DataType::Utf8View).context("reading whose records they are")?;
         let rows = names.as_string_view().iter().zip(&judged.rejected);
-        let is_foreign: Vec<_> = rows.map(|(name, is_rejected)| name.map_or(!is_rejected, |it| it != partner)).collect();
+        let is_foreign: Vec<_> =
+            rows.map(|(name, is_rejected)| name.map_or(!is_rejected, |it| it != partner)).collect();
         if is_foreign.contains(&true) {
             judged.hits.iter_mut().for_each(|(_, hit)| hit.retain(|row| !is_foreign[row]));
             let hit = Hit::in_rows(&is_foreign.into_iter().collect(), Some(values));

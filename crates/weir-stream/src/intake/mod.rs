@@ -96,6 +96,17 @@ impl Durable {
     }
 }
 
+impl Item {
+    /// The bytes that it came as.
+    pub fn payload(&self) -> Option<&Bytes> {
+        self.message.as_ref().map(|it| &it.payload).or(match &self.content {
+            Content::Json(body) | Content::Mapped(body) => Some(body),
+            Content::Body(push) => Some(&push.body),
+            Content::Rows(_) | Content::Unreadable(_) => None,
+        })
+    }
+}
+
 impl From<Content> for Item {
     fn from(content: Content) -> Self {
         Self { content, message: None }
@@ -160,7 +171,9 @@ impl Stream {
                 }
             }
         }
-        let taking = ledger.finish(&mut transaction);
+        let newest = ledger.draft.newest;
+        let mut taking = ledger.finish(&mut transaction);
+        transaction.acknowledge(intake, &mut taking.receipt, newest)?;
         intake.marks.iter().for_each(|(name, mark)| transaction.mark(name.clone(), mark.clone()));
         if intake.dry_run {
             transaction.roll_back();
@@ -230,6 +243,10 @@ impl<'a> Accounts<'a> {
         counts: impl Fn(u32) -> bool,
     ) -> Result<()> {
         let Some(&first) = owners.first() else { return Ok(()) };
+        if transaction.partner().is_some() {
+            let newest = crate::partners::newest(self.gate, &taken.judged, &taken.outcomes, 0..owners.len())?;
+            self.draft.newest = self.draft.newest.max(newest);
+        }
         let is_new_item = self.last_item.replace(owners[owners.len() - 1]) != Some(first);
         if is_new_item {
             self.draft.source_rows = 0;

@@ -123,7 +123,8 @@ impl Token {
             }
             TokenAction::Revoke { id, common } => {
                 let client = common.connection.open()?;
-                let token: TokenInfo = client::json(client.send(client.request(reqwest::Method::DELETE, &["tokens", &id]))?)?;
+                let token: TokenInfo =
+                    client::json(client.send(client.request(reqwest::Method::DELETE, &["tokens", &id]))?)?;
                 common.output.show(&token, || vec![format!("{} ({}): revoked", token.id, token.name)])?;
             }
         }

@@ -11,7 +11,10 @@ use crate::terminal::{self, Output};
 
 /// Rank the partners, and show their receipts, rejections and instructions
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true, after_help = "Example:\n  weir partners\n\nScores are over the last 30 days.")]
+#[command(
+    args_conflicts_with_subcommands = true,
+    after_help = "Example:\n  weir partners\n\nScores are over the last 30 days."
+)]
 pub struct Partners {
     #[command(subcommand)]
     action: Option<Action>,
@@ -100,7 +103,12 @@ impl Partners {
         match self.action {
             None => {
                 let partners: Vec<_> = self.connection.open()?.get(&["partners"])?;
-                show(&self.output, &partners, score_row, "There are no partners. `weir token create --partner` makes one.")
+                show(
+                    &self.output,
+                    &partners,
+                    score_row,
+                    "There are no partners. `weir token create --partner` makes one.",
+                )
             }
             Some(Action::Receipts { whose, output }) => {
                 show(&output, &whose.get::<Vec<_>>("receipts")?, receipt_row, "Nothing has been delivered.")

@@ -194,7 +194,10 @@ impl Push {
         }
         if !deliveries.is_empty() {
             lines.push(format!("Receipts: {}", listed(&Vec::from_iter(deliveries.iter().map(|it| &it.id)), 5)));
-            lines.extend((total.quarantined > 0).then(|| format!("See the rejected ones with: weir partners rejections {stream}")));
+            lines.extend(
+                (total.quarantined > 0)
+                    .then(|| format!("See the rejected ones with: weir partners rejections {stream}")),
+            );
         } else if total.quarantined > 0 && !self.dry_run {
             if gate.keyer.uniques.is_empty() && total.accepted > 0 {
                 lines.push("The stream has no key, so a corrected copy of the file would store its good rows twice: use `weir replay`.".to_owned());

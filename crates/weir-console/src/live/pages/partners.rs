@@ -107,7 +107,8 @@ fn deliveries(visit: &Visit, stream: &str, receipts: &[Receipt]) -> Markup {
         })
     };
     let (table_name, partner) = (quote_name(stream), quote_text(visit.text("name")));
-    let rejected = format!("select _raw, _reasons, _source, _row from quarantine.{table_name} where _partner = {partner}");
+    let rejected =
+        format!("select _raw, _reasons, _source, _row from quarantine.{table_name} where _partner = {partner}");
     let body = html! {
         (table(
             head("Received (UTC)|Receipt|#Accepted|#Rejected|#Duplicates|SHA-256"),

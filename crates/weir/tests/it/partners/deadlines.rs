@@ -20,7 +20,10 @@ const INCIDENTS: &str = "select title, state from system.incidents where test = 
 fn a_missed_delivery_is_an_incident_until_a_late_one_comes() {
     let (receiver, mut project) = (Receiver::new(), Project::new());
     project.write("c0.odcs.yaml", sales("1.0.0", "partner: till"));
-    let pager = format!("kind: Connector\nname: pager\nowners: [Shops]\ntype: webhook\nsettings: {{url: '{}'}}\n", receiver.url("/"));
+    let pager = format!(
+        "kind: Connector\nname: pager\nowners: [Shops]\ntype: webhook\nsettings: {{url: '{}'}}\n",
+        receiver.url("/")
+    );
     project.write("pager.yaml", pager);
     project.start();
     let [a, b, c, empty] = ["a", "b", "c", "empty"].map(|name| partner(&project, name, "sales"));

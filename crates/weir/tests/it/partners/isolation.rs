@@ -2,7 +2,8 @@ use super::*;
 
 #[test]
 fn a_partner_reaches_its_own_streams_and_nothing_else() {
-    let project = Project::serving(&[&sales("1.0.0", "partner: till"), &contract("secret", "1.0.0", "", &["{name: n}"])]);
+    let project =
+        Project::serving(&[&sales("1.0.0", "partner: till"), &contract("secret", "1.0.0", "", &["{name: n}"])]);
     let token = partner(&project, "a", "sales");
     let description = answer(project.request("GET", "/api/v1/openapi.json")).1;
     let mut open = Vec::new();
@@ -108,21 +109,26 @@ fn a_keyed_stream_is_shared_only_while_its_contract_keeps_partners_apart() {
 
 #[test]
 fn a_partner_reads_only_its_own_part_of_the_contract() {
-    let deliveries = "deliveries: [{from: [a, rival], by: '23:00', timezone: Europe/Berlin}, {from: rival, by: '07:15'}]";
+    let deliveries =
+        "deliveries: [{from: [a, rival], by: '23:00', timezone: Europe/Berlin}, {from: rival, by: '07:15'}]";
     let text = sales("1.0.0", &format!("partner: till, {deliveries}"))
         .replace("name: till,", "name: till, logicalTypeOptions: {pattern: '^(a|rival)$'},")
         .replace("name: total,", "name: total, description: '<script>alert(1)</script>',")
         + "  - {name: margins, properties: [{name: percent}]}\n";
     let project = Project::serving(&[&text]);
     let token = partner(&project, "a", "sales");
-    let guide = project.run(&["partners", "guide", "sales", "--token", &token, "--public-url", "https://data.example.com"]);
+    let guide =
+        project.run(&["partners", "guide", "sales", "--token", &token, "--public-url", "https://data.example.com"]);
     let guide = guide.expect(0).says("by 23:00 (Europe/Berlin) every day").says("is below the minimum, 0");
     let guide = guide.says("https://data.example.com/api/v1/streams/sales/records").says("&lt;script&gt;").out;
-    for seen in [get(&project, &token, "sales").1.to_string(), get(&project, &token, "sales/openapi.json").1.to_string(), guide] {
+    for seen in
+        [get(&project, &token, "sales").1.to_string(), get(&project, &token, "sales/openapi.json").1.to_string(), guide]
+    {
         assert!(seen.contains("23:00") && ["rival", "07:15", "margins"].iter().all(|it| !seen.contains(it)), "{seen}");
     }
     project.write("day.csv", "till,n,total\na,1,5\na,2,-5\nc,3,5\n");
-    let pushed = project.run(&["push", "sales", "day.csv", "--token", &token]).expect(1).says("1 accepted, 2 quarantined");
+    let pushed =
+        project.run(&["push", "sales", "day.csv", "--token", &token]).expect(1).says("1 accepted, 2 quarantined");
     assert!(!pushed.says("Receipt").says("weir partners rejections sales").out.contains("rival"));
     project.run(&["partners", "rejections", "sales", "--token", &token]).expect(0).says("a,2,-5").says("day.csv");
 }

@@ -46,7 +46,9 @@ fn the_scorecard_ranks_those_that_were_measured() {
         (0..).zip(totals).for_each(|(n, total)| _ = deliver(&project, &token, &[sale(name, n, *total)]));
     }
     assert_eq!(
-        project.sql("select rank, partner, score, punctuality, deliveries, streams from system.partners order by rank, partner"),
+        project.sql(
+            "select rank, partner, score, punctuality, deliveries, streams from system.partners order by rank, partner"
+        ),
         json!([
             [1, "equal", 1.0, null, 2, ["sales"]],
             [1, "good", 1.0, null, 1, ["sales"]],

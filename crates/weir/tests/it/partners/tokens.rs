@@ -43,7 +43,7 @@ fn a_token_that_is_revoked_or_has_expired_stays_refused() {
 fn revoking_a_token_ends_its_tail_and_not_what_it_applied() {
     let project = Project::serving(&[&sales("1.0.0", "")]);
     let (editor, id) = make(&project, &["--role", "editor"]);
-    project.write("p.yaml", pipeline("totals", "select till, sum(total) as total from sales group by till"));
+    project.write("p.yaml", pipeline("totals", "select till, sum(total) as total from sales group by till", ""));
     project.run(&["apply", ".", "--token", &editor]).expect(0);
     let tail = project.request_as(&editor, "GET", "/api/v1/streams/sales/tail").send().unwrap();
     project.run(&["token", "revoke", &id]).expect(0);
