@@ -3,7 +3,7 @@ use super::*;
 #[test]
 fn a_partner_reaches_its_own_streams_and_nothing_else() {
     let project =
-        Project::serving(&[&sales("1.0.0", "partner: till"), &contract("secret", "1.0.0", "", &["{name: n}"])]);
+        Project::serving(&[&sales("1.0.0", "partner: till"), &contract("payroll", "1.0.0", "", &["{name: n}"])]);
     let token = partner(&project, "a", "sales");
     let description = answer(project.request("GET", "/api/v1/openapi.json")).1;
     let mut open = Vec::new();
@@ -13,10 +13,10 @@ fn a_partner_reaches_its_own_streams_and_nothing_else() {
                 let request = project.request_as(&token, &method.to_uppercase(), &path.replace("{stream}", stream));
                 answer(request.json(&json!({})))
             };
-            let (own, other, absent) = (ask("sales"), ask("secret"), ask("secre7"));
+            let (own, other, absent) = (ask("sales"), ask("payroll"), ask("payro11"));
             open.extend((own.0 == 200).then(|| path.trim_start_matches("/api/v1").to_owned()));
-            assert!(own.0 < 500 && !own.1.to_string().contains("secret"), "{method} {path}: {own:?}");
-            assert_eq!(other.1.to_string().replace("secret", "secre7"), absent.1.to_string(), "{method} {path}");
+            assert!(own.0 < 500 && !own.1.to_string().contains("payroll"), "{method} {path}: {own:?}");
+            assert_eq!(other.1.to_string().replace("payroll", "payro11"), absent.1.to_string(), "{method} {path}");
             assert!(other.0 >= 400 || !path.contains("{stream}"), "{method} {path}: {other:?}");
         }
     }
