@@ -24,7 +24,7 @@ struct Loaded {
 }
 
 impl Session {
-    /// Any role reads, as a producer's serializer must.
+    /// Any role reads, as a producer's serializer must. A partner does not: it has every stream's schema.
     pub async fn answer_registry(&self, call: Call) -> Result<Result<Value, Fault>> {
         match call.access() {
             Access::Read => self.require(Role::Producer).or_else(|_| self.require(Role::Viewer))?,

@@ -25,6 +25,7 @@ fn a_partner_reaches_its_own_streams_and_nothing_else() {
     open.retain(|path| !["/healthz", "/openapi.json", "/tenants", "/ping"].contains(&path.as_str()));
     assert_eq!(open, of_stream);
 
+    assert_eq!(answer(project.request_as(&token, "GET", "/registry/subjects")).0, 403);
     let entity = json!({"id": "urn:ngsi-ld:Till:b", "type": "Till"});
     for (path, body) in [
         ("/api/v1/sql", json!({"query": "select 1"})),
