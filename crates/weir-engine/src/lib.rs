@@ -31,7 +31,7 @@ pub use apply::{Action, Applied, Resource};
 pub use declared::{Kind, ResourceChange, kind_in};
 pub use describe::{StreamDetail, StreamInfo};
 pub use engine::{DEFAULT_TENANT, Engine, EngineOptions};
-pub use inbound::{Fate, Published, SourceInfo, SourceTest};
+pub use inbound::{Fate, LinesWritten, Published, SourceInfo, SourceTest};
 pub use lineage::{
     Entry, Impact, IncidentDetail, JoinForecast, Lineage, Product, Search, Trace, TraceRequest, TraceStep,
 };

@@ -60,6 +60,18 @@ impl Format {
         (extensions.nth(usize::from(compression.is_some())).and_then(|it| it.parse().ok()), compression)
     }
 
+    /// By a file's first bytes.
+    pub fn of_content(bytes: &[u8]) -> Self {
+        match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start() {
+            [b'P', b'A', b'R', b'1', ..] => Self::Parquet,
+            [b'A', b'R', b'R', b'O', b'W', b'1', ..] | [0xff, 0xff, 0xff, 0xff, ..] => Self::Arrow,
+            [b'O', b'b', b'j', 1, ..] => Self::Avro,
+            [b'P', b'K', 3, 4, ..] => Self::Sheet,
+            [b'{' | b'[', ..] => Self::Json,
+            _ => Self::Csv,
+        }
+    }
+
     pub fn of_media_type(media_type: &str) -> Result<Self> {
         let found = MEDIA_TYPES.iter().find(|(name, _)| name.eq_ignore_ascii_case(media_type));
         found.map(|(_, format)| *format).ok_or_else(|| {

@@ -8,6 +8,7 @@ mod connections;
 mod connectors;
 mod contracts;
 mod incidents;
+mod influx;
 mod lineage;
 mod metrics;
 mod mqtt;

@@ -126,7 +126,7 @@ fn granted_port(url: &Url, permit: &Permit) -> Result<u16> {
 }
 
 /// A connector's URL, with a host that may be granted. No error repeats it.
-pub(crate) fn url(written: &Text, vault: &mut Vault) -> Result<Url> {
+pub fn url(written: &Text, vault: &mut Vault) -> Result<Url> {
     let url = Url::parse(&vault.text(written)?).or_invalid("url")?;
     if matches!(written, Text::Plain(_)) && (url.password().is_some() || !url.username().is_empty()) {
         return Err(Error::invalid("a URL with a login does not belong in the file").hint("write url: {secret: NAME}"));
@@ -134,7 +134,7 @@ pub(crate) fn url(written: &Text, vault: &mut Vault) -> Result<Url> {
     granted_port(&url, &vault.permit).map(|_| url)
 }
 
-pub(crate) fn headers(written: &BTreeMap<String, Text>, vault: &mut Vault) -> Result<HeaderMap> {
+pub fn headers(written: &BTreeMap<String, Text>, vault: &mut Vault) -> Result<HeaderMap> {
     let header = |(name, value): (&String, &Text)| {
         let place = format!("the header `{name}`");
         let name = HeaderName::try_from(name).or_invalid(&place)?;
@@ -149,7 +149,7 @@ pub(crate) fn headers(written: &BTreeMap<String, Text>, vault: &mut Vault) -> Re
     written.iter().map(header).collect()
 }
 
-fn retry_after(value: &str) -> Option<Duration> {
+pub fn retry_after(value: &str) -> Option<Duration> {
     let until_date = || (chrono::DateTime::parse_from_rfc2822(value).ok()?.to_utc() - chrono::Utc::now()).to_std().ok();
     value.parse().map(Duration::from_secs).ok().or_else(until_date).map(|wait| wait.min(LONGEST_RETRY_AFTER))
 }

@@ -28,6 +28,7 @@ pub use call::Calls;
 pub use connector::{Connector, Use, typed_settings};
 pub use delivery::{Attempts, Courier, DELIVERIES_CONTRACT, Delivery, Route, State, Stretch, Tally};
 pub use grants::{AddressRule, ForTenant, Grants, Permit, Secret, SecretSource, Text, Vault};
+pub use http::{headers as granted_headers, retry_after, url as granted_url};
 pub use lookup::{Failing, Fetch, Fetcher, lookup_object};
 pub use outlet::{Failure, first_that_answers};
 pub use registry::{OpenRegistry, Registry};

@@ -19,6 +19,8 @@ pub struct Batch {
     pub(crate) items: Vec<Item>,
     /// By part.
     pub(crate) cursors: Vec<(String, String)>,
+    /// For `Inlet::have_seen`.
+    pub(crate) seen: Vec<u128>,
     bytes: usize,
 }
 
@@ -36,6 +38,7 @@ impl Batch {
             registry: host.registry(),
             items: Vec::new(),
             cursors: Vec::new(),
+            seen: Vec::new(),
             bytes: 0,
         }
     }

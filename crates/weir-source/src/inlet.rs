@@ -103,6 +103,11 @@ impl Inlet {
         self.stream()?.settled_mark(&self.mark_name(part)).await
     }
 
+    /// Whether each was among the digests of a batch that was taken.
+    pub async fn have_seen(&self, digests: &[u128]) -> Result<Vec<bool>> {
+        self.host.stream(&self.source.connector.stream)?.have_seen(digests).await
+    }
+
     pub fn batch(&self) -> Batch {
         Batch::new(self.source.connector.mapping.clone(), self.definition().ok(), clock::now_micros(), &*self.host)
     }
@@ -115,8 +120,13 @@ impl Inlet {
     /// As `take`, but returns once the batch has its place in the log.
     pub async fn queue(&self, batch: Batch) -> Result<Durable> {
         let marks = batch.cursors.into_iter().map(|(part, cursor)| (self.mark_name(&part), cursor)).collect();
-        let mut intake =
-            Intake { items: batch.items, connector: Some(self.name().to_owned()), marks, dry_run: self.is_preview() };
+        let mut intake = Intake {
+            items: batch.items,
+            connector: Some(self.name().to_owned()),
+            marks,
+            seen: batch.seen,
+            dry_run: self.is_preview(),
+        };
         self.viewer.iter().for_each(|viewer| intake.items.truncate(viewer.room()));
         let commit = self.host.take_in(&self.source.connector.stream, &intake).await?;
         if let Some(viewer) = &self.viewer {
@@ -142,6 +152,19 @@ impl Inlet {
     pub fn connected(&self) {
         let mut status = self.source.status.lock();
         (status.is_connected, status.is_failing, status.error) = (true, false, None);
+    }
+
+    /// As `connected` and `warn` in one step.
+    pub fn carry_on(&self, error: Error) {
+        self.warn(error);
+        let mut status = self.source.status.lock();
+        (status.is_connected, status.is_failing) = (true, false);
+    }
+
+    /// For a source that has shown all it has: a preview need not wait for more.
+    pub async fn end_preview<T>(&self) -> T {
+        self.viewer.iter().for_each(|viewer| viewer.ended.notify_one());
+        std::future::pending().await
     }
 
     /// How much waits upstream.

@@ -5,10 +5,13 @@
 
 mod batch;
 mod connector;
+mod feed;
+mod folder;
 mod host;
 mod inlet;
 #[cfg(feature = "kafka")]
 mod kafka;
+pub mod line_protocol;
 mod mapping;
 mod mqtt;
 mod postgres;

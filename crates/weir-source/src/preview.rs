@@ -38,6 +38,7 @@ pub struct Previewed {
 pub(crate) struct Viewer {
     wanted: usize,
     seen: watch::Sender<Vec<Previewed>>,
+    pub ended: tokio::sync::Notify,
 }
 
 impl Viewer {
@@ -71,10 +72,12 @@ impl Opened {
         also: impl FnOnce(&Inlet) -> T,
     ) -> Result<Preview> {
         let (seen, mut so_far) = watch::channel(Vec::new());
-        let inlet = Inlet { viewer: Some(Arc::new(Viewer { wanted: count, seen })), ..self.inlet(host) };
+        let viewer = Arc::new(Viewer { wanted: count, seen, ended: Default::default() });
+        let inlet = Inlet { viewer: Some(viewer.clone()), ..self.inlet(host) };
         let _feeding = also(&inlet);
         let failure = tokio::select! {
             error = inlet.attempt() => Some(error),
+            () = viewer.ended.notified() => None,
             _ = tokio::time::timeout(wait, so_far.wait_for(|seen| seen.len() >= count)) => None,
         };
         let messages = so_far.borrow().clone();

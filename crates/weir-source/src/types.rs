@@ -9,6 +9,8 @@ use crate::Source;
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Settings {
+    Folder(crate::folder::Settings),
+    Http(Box<crate::feed::Settings>),
     Mqtt(crate::mqtt::Settings),
     Sparkplug(crate::sparkplug::Settings),
     #[cfg(feature = "kafka")]
@@ -20,6 +22,8 @@ impl Settings {
     /// Refuses settings that cannot work, and whatever is not granted. Nothing is called.
     pub fn open(&self, vault: &mut Vault) -> Result<Box<dyn Source>> {
         match self {
+            Self::Folder(settings) => settings.open(vault),
+            Self::Http(settings) => settings.open(vault),
             Self::Mqtt(settings) => settings.open(vault),
             Self::Sparkplug(settings) => settings.open(vault),
             #[cfg(feature = "kafka")]

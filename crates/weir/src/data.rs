@@ -142,15 +142,7 @@ impl DataFile {
     }
 
     fn format_by_content(&self) -> Result<Format> {
-        let bytes = self.first_bytes()?;
-        Ok(match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start() {
-            [b'P', b'A', b'R', b'1', ..] => Format::Parquet,
-            [b'A', b'R', b'R', b'O', b'W', b'1', ..] | [0xff, 0xff, 0xff, 0xff, ..] => Format::Arrow,
-            [b'O', b'b', b'j', 1, ..] => Format::Avro,
-            [b'P', b'K', 3, 4, ..] => Format::Sheet,
-            [b'{' | b'[', ..] => Format::Json,
-            _ => Format::Csv,
-        })
+        Ok(Format::of_content(&self.first_bytes()?))
     }
 }
 

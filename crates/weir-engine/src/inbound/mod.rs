@@ -1,11 +1,13 @@
 //! A tenant's sources.
 
 mod control;
+mod lines;
 mod publishing;
 mod running;
 mod taking;
 
 pub use control::{SourceInfo, SourceTest};
+pub use lines::LinesWritten;
 pub use publishing::{Fate, Published};
 pub(crate) use running::Inbound;
 pub(crate) use taking::Replaying;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use header::{DELIMITERS, MOST_LINES_ABOVE, can_follow_header, looks_like_value};
 pub(crate) use header::{find_header, first_lines, is_text};
-pub(crate) use scan::last_boundary;
+pub(crate) use scan::{last_boundary, records};
 pub(crate) use split::split;
 
 /// All that is needed to read a file's records apart from the file.

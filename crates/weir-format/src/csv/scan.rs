@@ -142,3 +142,17 @@ pub(crate) fn last_boundary(bytes: &[u8], dialect: &Dialect, comment: Option<&st
     }
     line_start(boundary, bytes.len())
 }
+
+/// Where each record lies in bytes that hold whole ones. Blank lines and comments are none.
+pub(crate) fn records(bytes: &[u8], dialect: &Dialect, comment: Option<&str>) -> Vec<Range<usize>> {
+    let scanner = Scanner { bytes, dialect, is_whole: true, comment };
+    let (mut records, mut start, mut fields) = (Vec::new(), 0, Vec::new());
+    while let Some(Record { end, fault }) = (start < bytes.len()).then(|| scanner.record(start, &mut fields)).flatten()
+    {
+        if fault.is_some() || !(fields.is_empty() || without_returns(&bytes[start..end]).is_empty()) {
+            records.push(start..end);
+        }
+        start = end + 1;
+    }
+    records
+}

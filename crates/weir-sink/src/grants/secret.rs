@@ -102,6 +102,11 @@ impl Vault {
         }
     }
 
+    /// What it has given out so far, and the parts of that.
+    pub fn hidden(&self) -> &[String] {
+        &self.hidden
+    }
+
     pub fn has_secrets(&self) -> bool {
         !self.hidden.is_empty()
     }

@@ -1,6 +1,7 @@
 //! Makes records of a message. It only moves values about: the contract alone reads them.
 
 mod debezium;
+mod picking;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -11,7 +12,9 @@ use weir_core::{clock, limits, text};
 use weir_format::{Format, read_epoch};
 use weir_stream::{Content, Message};
 
-use self::tree::{Node, Step, quote, start_member};
+pub(crate) use self::picking::{Document, Part, Pick};
+use self::tree::{Node, Step};
+pub(crate) use self::tree::{quote, start_member};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Mapping {

@@ -31,7 +31,7 @@ impl From<JiterError> for Unparsed {
     }
 }
 
-pub(super) fn quote(text: &str, out: &mut String) {
+pub(crate) fn quote(text: &str, out: &mut String) {
     match text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
         true => out.extend(["\"", text, "\""]),
         false => _ = write!(out, "{}", serde_json::Value::from(text)),
@@ -39,7 +39,7 @@ pub(super) fn quote(text: &str, out: &mut String) {
 }
 
 /// Starts a member of the object that `out` ends in.
-pub(super) fn start_member(name: &str, out: &mut String) {
+pub(crate) fn start_member(name: &str, out: &mut String) {
     if !out.ends_with('{') {
         out.push(',');
     }

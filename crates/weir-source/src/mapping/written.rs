@@ -125,7 +125,7 @@ impl Field {
 
 impl Path {
     /// `a.b[0].c`, `["a.b"]`, `.` for the whole, and `$.a` from the top of the message.
-    fn parse(text: &str) -> Result<Self> {
+    pub(super) fn parse(text: &str) -> Result<Self> {
         let faulty = || {
             Error::invalid(format!("`{}` is not a path", text::clipped(text)))
                 .hint("write it like `data.values[0].v`, `$.device`, `[\"odd.name\"]`, or `.` for the whole")

@@ -6,6 +6,7 @@ mod again;
 mod envelope;
 mod flags;
 mod judging;
+mod seen;
 
 use std::sync::Arc;
 
@@ -40,6 +41,8 @@ pub struct Intake {
     /// The source whose mapping a replay is to use.
     pub connector: Option<String>,
     pub marks: Vec<(String, String)>,
+    /// For `Stream::have_seen`.
+    pub seen: Vec<u128>,
     /// Give each record's verdict, and store nothing.
     pub dry_run: bool,
 }
@@ -174,6 +177,9 @@ impl Stream {
         let newest = ledger.draft.newest;
         let mut taking = ledger.finish(&mut transaction);
         transaction.acknowledge(intake, &mut taking.receipt, newest)?;
+        if !intake.seen.is_empty() {
+            transaction.note_seen(&intake.seen)?;
+        }
         intake.marks.iter().for_each(|(name, mark)| transaction.mark(name.clone(), mark.clone()));
         if intake.dry_run {
             transaction.roll_back();

@@ -3,6 +3,7 @@
 
 mod checking;
 mod receiver;
+mod verdicts;
 
 use std::fs;
 use std::io::Write;
@@ -16,6 +17,7 @@ use tempfile::TempDir;
 
 pub use self::checking::*;
 pub use self::receiver::*;
+pub use self::verdicts::*;
 
 /// A contract with one schema object. `settings` is the inside of its `weir` property.
 pub fn contract(name: &str, version: &str, settings: &str, properties: &[&str]) -> String {

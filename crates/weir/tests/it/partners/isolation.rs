@@ -22,7 +22,7 @@ fn a_partner_reaches_its_own_streams_and_nothing_else() {
     }
     open.sort();
     let of_stream = ["", "/openapi.json", "/receipts", "/rejections"].map(|end| format!("/streams/{{stream}}{end}"));
-    open.retain(|path| !["/healthz", "/openapi.json", "/tenants", "/ping"].contains(&path.as_str()));
+    open.retain(|path| !["/healthz", "/openapi.json", "/tenants"].contains(&path.as_str()));
     assert_eq!(open, of_stream);
 
     assert_eq!(answer(project.request_as(&token, "GET", "/registry/subjects")).0, 403);
