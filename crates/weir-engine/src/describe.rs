@@ -15,7 +15,8 @@ use weir_stream::Snapshot;
 
 use crate::{Resource, Role, Session};
 
-pub(crate) const SYSTEM_TABLES: [&str; 7] = ["streams", "contracts", "pipelines", "series", "status", "recent_scores", "partners"];
+pub(crate) const SYSTEM_TABLES: [&str; 7] =
+    ["streams", "contracts", "pipelines", "series", "status", "recent_scores", "partners"];
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct StreamInfo {

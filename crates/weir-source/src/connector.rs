@@ -44,7 +44,9 @@ pub fn is_source(text: &str) -> bool {
 
 impl Connector {
     pub fn parse(text: &str) -> Result<Self> {
-        let written = serde_saphyr::from_str::<Written>(text).map_err(|error| error.without_snippet().to_string());
+        // Or a path or a parameter named `n`, `y` or `on` would be a truth value.
+        let written = serde_saphyr::from_str_with_options(text, serde_saphyr::options! { strict_booleans: true });
+        let written = written.map_err(|error| error.without_snippet().to_string());
         let Written { name, description, type_name, stream, settings, mapping, .. } =
             written.map_err(Error::invalid)?;
         let settings = typed_settings(&type_name, settings).map_err(Error::invalid)?;

@@ -151,10 +151,7 @@ impl Connection {
                 self.send(Packet::PublishComplete(PublishAck2 { packet_id, ..PublishAck2::default() }));
             }
             Packet::PingRequest => {
-                self.lane
-                    .session
-                    .require(weir_engine::Role::Producer)
-                    .map_err(|error| (Code::NotAuthorized, error.message))?;
+                self.lane.session.may_send().map_err(|error| (Code::NotAuthorized, error.message))?;
                 self.send(Packet::PingResponse);
             }
             Packet::Subscribe(subscribe) => self.subscribe(subscribe),

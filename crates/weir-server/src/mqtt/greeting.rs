@@ -75,7 +75,7 @@ impl Hub {
             (None, Some(role)) => self.engine.session_as(role, "anonymous", tenant),
             (None, None) => return refuse(ConnectAckReason::BadUserNameOrPassword, "give a token as the password"),
         };
-        match session.and_then(|session| session.require(weir_engine::Role::Producer).map(|()| session)) {
+        match session.and_then(|session| session.may_send().map(|()| session)) {
             Ok(session) => Ok((session.clone(), (token, session.tenant_name().to_owned()))),
             Err(error) if error.kind == ErrorKind::Unauthenticated => {
                 refuse(ConnectAckReason::BadUserNameOrPassword, &error.message)

@@ -32,9 +32,9 @@ pub(crate) struct Settings {
     url: String,
     every: Option<Span>,
     schedule: Option<Schedule>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "texts")]
     headers: BTreeMap<String, Text>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "texts")]
     query: BTreeMap<String, Text>,
     auth: Option<Auth>,
     /// The array in a page that has the records.
@@ -46,6 +46,15 @@ pub(crate) struct Settings {
     /// Between pages.
     pause: Option<Span>,
     timeout: Option<Span>,
+}
+
+/// `limit: 100` needs no quotes.
+fn texts<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Text>, D::Error> {
+    let text = |(name, value): (String, serde_json::Value)| match value.is_i64() || value.is_boolean() {
+        true => Ok((name, Text::Plain(value.to_string()))),
+        false => Text::deserialize(value).map(|text| (name, text)).map_err(serde::de::Error::custom),
+    };
+    BTreeMap::deserialize(deserializer)?.into_iter().map(text).collect()
 }
 
 struct Feed {

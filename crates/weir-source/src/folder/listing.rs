@@ -32,6 +32,8 @@ pub(super) struct Listed {
     pub name: String,
     path: PathBuf,
     pub stamp: Stamp,
+    /// A rotated file and the next are often written in the same tick of the clock.
+    born: Option<std::time::SystemTime>,
 }
 
 impl Listed {
@@ -74,11 +76,16 @@ pub(super) fn list(folder: &Path, pattern: &glob::Pattern) -> Result<(Vec<Listed
         let name = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy().into_owned();
         if entry.file_type().is_file()
             && pattern.matches_with(&name, options)
-            && let Some(stamp) = entry.metadata().ok().as_ref().map(Stamp::of).filter(|it| it.bytes > 0)
+            && let Some(metadata) = entry.metadata().ok().filter(|it| it.len() > 0)
         {
-            files.push(Listed { name, path: entry.into_path(), stamp });
+            files.push(Listed {
+                name,
+                path: entry.into_path(),
+                stamp: Stamp::of(&metadata),
+                born: metadata.created().ok(),
+            });
         }
     }
-    files.sort_by(|a, b| (a.stamp.modified, &a.name).cmp(&(b.stamp.modified, &b.name)));
+    files.sort_by(|a, b| (a.stamp.modified, a.born, &a.name).cmp(&(b.stamp.modified, b.born, &b.name)));
     Ok((files, faults))
 }

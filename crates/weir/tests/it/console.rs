@@ -104,6 +104,22 @@ fn a_token_is_traded_for_a_cookie_that_ends_at_sign_out() {
 }
 
 #[test]
+fn partners_have_a_scorecard_and_a_page_each() {
+    let project = Project::serving(&[&crate::partners::sales("1.0.0", "partner: till, deliveries: {by: '23:00'}")]);
+    let token = crate::partners::partner(&project, "a", "sales");
+    let request = project.request_as(&token, "POST", "/api/v1/streams/sales/records?source=<b>day");
+    let reply = answer(request.json(&json!([{"till": "a", "n": 1}, {"till": "b", "n": 1}]))).1;
+    let visitor = Visitor::signed_in(&project, &project.token);
+    assert!(visitor.page("partners").contains("50%"));
+    let page = eventually("the deadline", || Some(visitor.page("partner?name=a")).filter(|it| it.contains("23:00:00")));
+    assert!(page.contains(reply["delivery"]["id"].as_str().unwrap()) && page.contains("&lt;b&gt;day"));
+    assert!(
+        visitor.page("partner?name=a&guide=sales").contains(&format!("{}/api/v1/streams/sales/records", project.url))
+    );
+    assert_eq!(answer(Visitor::new(&project).post("sign-in", &[("token", &token)])).0, 403);
+}
+
+#[test]
 fn a_form_from_elsewhere_changes_nothing() {
     let project = with_one_rejection();
     let [own, other] = [(); 2].map(|()| Visitor::signed_in(&project, &project.token));

@@ -178,11 +178,12 @@ fn a_page_that_cannot_be_read_is_kept_and_asked_for_again() {
         page @ 1..=3 => reply(200, json!(numbered([page - 1]))),
         _ => reply(404, ""),
     });
-    let project = asking(&events(), &api, "every: 1h, paging: {page: page}");
+    let project = asking(&events(), &api, "every: 1h, paging: {page: page}, query: {limit: 1}");
     project.connector_when("vendor", |it| it["state"] == "failing");
     is_mended.store(true, SeqCst);
     await_numbers(&project, 3);
     project.connector_when("vendor", |it| it["state"] == "ok" && it["lag"] == 0);
+    assert_eq!(api.requests()[0].path, "/v1/events?limit=1&page=1");
     assert_eq!(project.sql("select _raw from quarantine.events"), json!([["<html>Maintenance</html>"]]));
 }
 

@@ -50,9 +50,12 @@ fn a_file_that_grows_rotates_and_comes_again_adds_only_its_new_complete_lines() 
     project.start();
     assert_eq!(read(&project), "1a 1a 2bc 1a");
 
+    // While the server is away, since it could otherwise list the folder in the middle of this.
+    project.kill();
     append(&project, "log.csv", "lines\"\n");
     fs::rename(project.path("in/log.csv"), project.path("in/log.csv.1")).unwrap();
     append(&project, "log.csv", "n,what\n4,d\n1,a\n");
+    project.start();
     let so_far = "1a 1a 2bc 1a 3two\nlines 4d 1a";
     assert_eq!(read(&project), so_far);
 
@@ -79,15 +82,15 @@ fn other_encodings_and_formats_grow_too() {
     let (json, array) = (b"{\"n\": 3}\n{\"n\": 4, \"what\": \"x\"}", b"[\n{\"n\": 5},\n {\"n\":\n 6}]");
     let files = [("a.csv", &wide[..], wide.len() - 5), ("b.log", json, 20), ("c.json", array, 18)];
     files.iter().for_each(|(name, bytes, cut)| append(&project, name, &bytes[..*cut]));
-    assert_eq!(read(&project), "1é 3");
+    assert_eq!(read(&project), "1é 3 5");
     files.iter().for_each(|(name, bytes, cut)| append(&project, name, &bytes[*cut..]));
-    assert_eq!(read(&project), "1é 3 2ü 4x 5 6");
+    assert_eq!(read(&project), "1é 3 5 2ü 4x 6");
     for (name, last) in [("d.parquet", 8), ("e.parquet", 9)] {
         let query = json!({"query": format!("select value as n from generate_series(7, {last}) order by 1")});
         let request = project.request("POST", "/api/v1/sql").header("accept", "application/vnd.apache.parquet");
         append(&project, name, request.json(&query).send().unwrap().bytes().unwrap());
     }
-    assert_eq!(read(&project), "1é 3 2ü 4x 5 6 7 8 9");
+    assert_eq!(read(&project), "1é 3 5 2ü 4x 6 7 8 9");
     assert_eq!(project.count("quarantine.events"), 0);
 }
 
@@ -97,7 +100,7 @@ fn what_cannot_be_read_is_kept_and_shown_and_blocks_nothing() {
     append(&project, "a.csv", "n,what\n1,a\nx,b\n2,\"stray\n3,c\n4,unended");
     append(&project, "b.csv", "Zahl,Was\n5,e\n");
     let rejected = "select _source, _row, _raw from quarantine.events order by 1, 2";
-    let expected = json!([["a.csv", 2, "x,b"], ["a.csv", 3, "2,\"stray"], ["logger", 1, "Zahl,Was\n5,e\n"]]);
+    let expected = json!([["a.csv", 2, "x,b"], ["a.csv", 3, "2,\"stray"], ["b.csv", 1, "Zahl,Was\n5,e\n"]]);
     eventually("the quarantine", || (project.sql(rejected) == expected).then_some(()));
     assert_eq!(read(&project), "1a 3c");
     let status = project.connector_when("logger", |it| it["lag"] == 2 && it["last_error"].is_string());

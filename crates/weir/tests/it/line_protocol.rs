@@ -187,7 +187,7 @@ fn senders_that_retry_lose_and_double_nothing_when_the_server_is_killed() {
     });
     let all = 300 * BATCHES;
     assert_eq!(
-        project.read().unwrap().sql("select count(*), count(distinct (device, at)) from readings"),
+        project.read().unwrap().sql("select count(*), count(distinct concat(device, at)) from readings"),
         json!([[all, all]])
     );
 }

@@ -17,6 +17,7 @@ mod postgres;
 mod real_files;
 mod relay;
 mod s3;
+mod senders;
 mod sensors;
 mod sources;
 #[path = "../support/mod.rs"]

@@ -72,7 +72,8 @@ fn a_stream_s_description_is_valid_and_fits_its_requests_and_replies() {
         "{name: total, logicalType: number, required: true, logicalTypeOptions: {minimum: 0}}",
         "{name: tags, logicalType: array, items: {logicalType: string, logicalTypeOptions: {pattern: '^[a-z]+$'}}}",
     ];
-    let project = Project::serving(&[&contract("day sales", "1.0.0", "partner: till, deliveries: {by: '23:00'}", &properties)]);
+    let project =
+        Project::serving(&[&contract("day sales", "1.0.0", "partner: till, deliveries: {by: '23:00'}", &properties)]);
     let token = project.run(&["token", "create", "--partner", "a", "--stream", "day sales"]).expect(0).out;
     let script = r##"
 import json, sys
@@ -104,7 +105,10 @@ for path, item in description["paths"].items():
 print(json.dumps(seen))
 "##;
     let (refused, fetched) = (json!([false, 422]), json!([true, false, true]));
-    assert_eq!(with_clients(script, &project, token.trim()), json!([[true, 200], refused, refused, refused, fetched, fetched, fetched]));
+    assert_eq!(
+        with_clients(script, &project, token.trim()),
+        json!([[true, 200], refused, refused, refused, fetched, fetched, fetched])
+    );
     let own = r#"
 import requests, sys
 from openapi_spec_validator import validate
@@ -125,7 +129,10 @@ fn a_logger_s_file_that_grows_and_is_uploaded_again_equals_one_push() {
             let text = draft.replace("primaryKey: true", &format!("primaryKey: {has_key}"));
             project.write(&format!("{name}.odcs.yaml"), text);
         }
-        project.write("logger.yaml", "kind: Connector\nname: logger\ntype: folder\nstream: watched\nsettings: {folder: in, every: 50ms}");
+        project.write(
+            "logger.yaml",
+            "kind: Connector\nname: logger\ntype: folder\nstream: watched\nsettings: {folder: in, every: 50ms}",
+        );
         project.write("in/station.dat", &bytes[..100]);
         project.start();
         project.run(&["push", "pushed", path]).expect(0);
@@ -142,7 +149,8 @@ fn a_logger_s_file_that_grows_and_is_uploaded_again_equals_one_push() {
         eventually("the upload", || (project.count("watched") >= 2_612).then_some(()));
         let counts = "select received, accepted from system.streams where name = 'watched'";
         assert_eq!(project.sql(counts), json!([[2_612, 2_612]]));
-        let rows = |stream| project.sql(&format!("select * exclude (_ingested_at, _producer) from {stream} order by _offset"));
+        let rows =
+            |stream| project.sql(&format!("select * exclude (_ingested_at, _producer) from {stream} order by _offset"));
         assert!(rows("watched") == rows("pushed"));
     }
 }
