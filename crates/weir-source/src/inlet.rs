@@ -103,8 +103,11 @@ impl Inlet {
         self.stream()?.settled_mark(&self.mark_name(part)).await
     }
 
-    /// Whether each was among the digests of a batch that was taken.
+    /// Whether each was among the digests of a batch that was taken. To a preview, all is new.
     pub async fn have_seen(&self, digests: &[u128]) -> Result<Vec<bool>> {
+        if self.is_preview() {
+            return Ok(vec![false; digests.len()]);
+        }
         self.host.stream(&self.source.connector.stream)?.have_seen(digests).await
     }
 

@@ -149,9 +149,11 @@ impl Feed {
         {
             let (failures, refusals) = &mut *self.failures.lock();
             (*failures, *refusals) = (*failures + 1, *refusals + u32::from(fault.is_refusal));
-            if *refusals >= MOST_REFUSALS {
-                next.is_repeating |= next.place.take().is_some();
-                (next.last_page, *refusals) = (None, 0);
+            if *refusals >= MOST_REFUSALS && next.place.is_some() {
+                // A new link or token may work at once. Anything else would only fetch the first pages over and over.
+                let is_numbered = self.settings.paging.as_ref().is_some_and(|it| it.count_at(None).is_some());
+                next.rested_since = (is_numbered || next.is_repeating).then(clock::now_micros);
+                (next.place, next.last_page, next.is_repeating, *refusals) = (None, None, true, 0);
             }
         }
         next.not_before = fault.retry_after.map(|wait| clock::now_micros() + micros(wait));

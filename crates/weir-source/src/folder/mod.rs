@@ -166,6 +166,11 @@ impl Source for Folder {
             }
             let start = Instant::now();
             let storing = self.look(inlet, &mut known).await?;
+            if inlet.is_preview()
+                && known.values().any(|it| matches!(it.read, Some((_, Outcome::Whole | Outcome::Partial))))
+            {
+                return inlet.end_preview().await;
+            }
             tokio::time::sleep(self.every.max(start.elapsed().saturating_sub(storing) * (RARITY - 1))).await;
         }
     }

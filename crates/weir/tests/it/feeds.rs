@@ -192,6 +192,9 @@ fn a_server_that_ignores_the_page_is_not_asked_for_ever() {
     let api = Receiver::answering(|_| reply(200, json!(numbered([0]))));
     let project = asking(&events(), &api, "every: 1h, paging: {page: pgae}");
     project.connector_when("vendor", |it| it["last_error"].as_str().is_some_and(|it| it.contains("check `paging`")));
+    api.awaited(4);
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    assert_eq!(api.requests().len(), 4);
     await_numbers(&project, 1);
 }
 
