@@ -14,6 +14,9 @@ pub(crate) fn literal(of: &Type, value: Option<&[u8]>, is_binary: bool) -> Resul
     let Some(bytes) = value else { return Ok(typed(of, None)) };
     if let Some(element) = element_of(of) {
         let items = if is_binary { binary_items(bytes).or_invalid(READING)? } else { text_items(bytes)? };
+        if bytes.starts_with(b"{{") || (is_binary && bytes[..4] > [0, 0, 0, 1][..]) {
+            return Err(Error::invalid("an array may have one dimension only"));
+        }
         let literals = items.iter().map(|item| literal(&element, item.as_deref(), is_binary));
         return Ok(format!("ARRAY[{}]", literals.collect::<Result<Vec<_>>>()?.join(", ")));
     }
@@ -40,11 +43,13 @@ fn typed(of: &Type, text: Option<&str>) -> String {
     let quoted = text.map_or_else(|| "NULL".to_owned(), quote_text);
     let name = match (of, text) {
         (&Type::BYTEA, Some(text)) => return format!("decode({}, 'hex')", quote_text(text.trim_start_matches("\\x"))),
-        (&Type::NUMERIC, Some(text)) if text.len() <= 38 && !text.contains(char::is_alphabetic) => {
-            return format!(
-                "CAST({quoted} AS DECIMAL(38, {}))",
-                text.split_once('.').map_or(0, |(_, rest)| rest.len())
-            );
+        (&Type::DATE, Some(text)) if !text.ends_with("BC") => {
+            // Drivers add a time or a zone, which PostgreSQL ignores.
+            return format!("CAST({} AS date)", quote_text(text.split([' ', 'T']).next().unwrap_or(text)));
+        }
+        (&Type::UUID, Some(text)) if let Ok(id) = uuid::Uuid::parse_str(text) => return quote_text(&id.to_string()),
+        (&Type::NUMERIC, Some(text)) if let Some(decimals) = decimals_in(text) => {
+            return format!("CAST({quoted} AS DECIMAL(38, {decimals}))");
         }
         (&Type::INTERVAL, Some(text)) => return format!("CAST({} AS interval)", quote_text(&in_units(text))),
         (array, None) if array.name().starts_with('_') => return quoted,
@@ -61,6 +66,15 @@ fn typed(of: &Type, text: Option<&str>) -> String {
         ("json", None) => "CAST(NULL AS text)".to_owned(),
         _ => format!("CAST({quoted} AS {name})"),
     }
+}
+
+/// `None` for a number that 38 digits cannot hold.
+fn decimals_in(number: &str) -> Option<i64> {
+    let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let (exponent, whole) = (i64::from(exponent.parse::<i32>().ok()?), whole.trim_start_matches(['-', '+', '0']));
+    let (before, after) = ((whole.len() as i64 + exponent).max(0), (fraction.len() as i64 - exponent).max(0));
+    (before + after <= 38 && !whole.contains(char::is_alphabetic)).then_some(after)
 }
 
 /// PostgreSQL writes the time in an interval as a clock would: `1 day 02:30:00`.
@@ -85,7 +99,7 @@ fn text_of_binary(of: &Type, mut bytes: &[u8]) -> Result<Option<String>, TryGetE
         Type::FLOAT4 => Some(bytes.try_get_f32()?.to_string()),
         Type::FLOAT8 => Some(bytes.try_get_f64()?.to_string()),
         Type::NUMERIC => Some(numeric(bytes)?),
-        Type::BYTEA => Some(hex::encode(bytes)),
+        Type::BYTEA | Type::UUID => Some(hex::encode(bytes)),
         Type::DATE => {
             time(i64::from(bytes.try_get_i32()?).saturating_mul(86_400_000_000)).map(|it| it.date_naive().to_string())
         }

@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
+use arrow::array::timezone::Tz;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
 use bytes::{BufMut, BytesMut};
-use chrono::{DateTime, Datelike, Timelike};
+use chrono::{DateTime, Datelike, Offset, TimeZone, Timelike};
 use pgwire::api::Type;
 use weir_core::{Context, Result};
 use weir_format::Renderer;
@@ -93,10 +94,32 @@ fn text<'a>(sent: &Type, column: &'a ArrayRef) -> Result<Cell<'a>> {
                 _ => number.strip_suffix(".0").unwrap_or(number).as_bytes(),
             })
         })?,
+        Type::DATE => each::<Date32Type>(column, |days, out| {
+            let start = out.len();
+            write_time(i64::from(days).saturating_mul(86_400_000_000), b"", out);
+            let day = String::from_utf8_lossy(&out.split_off(start)).replace(" 00:00:00", "");
+            out.put_slice(day.as_bytes());
+        }),
         Type::TIMESTAMP => each::<TimestampMicrosecondType>(column, |time, out| write_time(time, b"", out)),
-        Type::TIMESTAMPTZ => each::<TimestampMicrosecondType>(column, |time, out| write_time(time, b"+00", out)),
+        Type::TIMESTAMPTZ => match column.as_primitive::<TimestampMicrosecondType>().timezone() {
+            None | Some("UTC" | "+00:00") => {
+                each::<TimestampMicrosecondType>(column, |time, out| write_time(time, b"+00", out))
+            }
+            Some(zone) => {
+                let zone: Tz = zone.parse().or_invalid("sending a time")?;
+                each::<TimestampMicrosecondType>(column, move |time, out| {
+                    let utc = DateTime::from_timestamp_micros(time).unwrap_or_default().naive_utc();
+                    let offset = zone.offset_from_utc_datetime(&utc).fix();
+                    let local = time.saturating_add(i64::from(offset.local_minus_utc()) * 1_000_000);
+                    write_time(local, offset.to_string().as_bytes(), out)
+                })
+            }
+        },
         Type::INTERVAL => intervals(column, |months, days, microseconds, out| {
-            for (count, unit) in [(months, "mons"), (days, "days")].into_iter().filter(|(count, _)| *count != 0) {
+            for (count, unit) in [(months / 12, "years"), (months % 12, "mons"), (days, "days")]
+                .into_iter()
+                .filter(|(count, _)| *count != 0)
+            {
                 _ = write!(out, "{count} {unit} ");
             }
             let (sign, length) = (if microseconds < 0 { "-" } else { "" }, microseconds.unsigned_abs());

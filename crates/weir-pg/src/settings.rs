@@ -11,7 +11,7 @@ use crate::wire::{NOT_SUPPORTED, Refusal};
 pub(crate) const VERSION: &str = "16.0";
 
 /// Each has the other spellings that `SET` may give it. Clients are told the first nine when they connect.
-const FIXED: [(&str, &str, &[&str]); 18] = [
+const FIXED: [(&str, &str, &[&str]); 19] = [
     ("server_version", VERSION, &[]),
     ("server_encoding", "UTF8", &[]),
     ("client_encoding", "UTF8", &["utf-8", "unicode"]),
@@ -29,6 +29,7 @@ const FIXED: [(&str, &str, &[&str]); 18] = [
     ("default_table_access_method", "heap", &[]),
     ("bytea_output", "hex", &[]),
     ("max_identifier_length", "255", &[]),
+    ("max_index_keys", "32", &[]),
     ("lc_collate", "C", &[]),
 ];
 
@@ -56,8 +57,12 @@ impl Settings {
         Self { user: session.holder().0.to_owned(), database: session.tenant_name().to_owned(), free }
     }
 
-    pub fn announced(&self) -> impl Iterator<Item = (String, String)> + use<> {
-        FIXED[..9].iter().map(|(name, value, _)| ((*name).to_owned(), (*value).to_owned()))
+    pub fn fixed() -> impl Iterator<Item = (&'static str, &'static str)> {
+        FIXED.iter().map(|(name, value, _)| (*name, *value))
+    }
+
+    pub fn announced() -> impl Iterator<Item = (String, String)> {
+        Self::fixed().take(9).map(|(name, value)| (name.to_owned(), value.to_owned()))
     }
 
     pub fn show(&self, name: &str) -> Result<String, Refusal> {
@@ -83,7 +88,7 @@ impl Settings {
             let mut same = spellings.copied().chain([current.as_str()]);
             if value.is_some_and(|value| !same.any(|spelling| spelling.eq_ignore_ascii_case(value))) {
                 let refusal = Refusal::new(NOT_SUPPORTED, format!("{name} is always {current} here"));
-                return Err(if name == "timezone" { refusal.hint("use AT TIME ZONE in the query") } else { refusal });
+                return Err(if name == "timezone" { refusal.hint("use `at time zone` in the query") } else { refusal });
             }
         }
         Ok(())

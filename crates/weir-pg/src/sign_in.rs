@@ -67,7 +67,7 @@ pub(crate) async fn sign_in(
     wire.socket.set_pid_and_secret_key(id, key.clone());
     wire.socket.set_state(PgWireConnectionState::ReadyForQuery);
     wire.put(Reply::Authentication(Authentication::Ok)).await?;
-    for (name, value) in settings.announced() {
+    for (name, value) in Settings::announced() {
         wire.put(Reply::ParameterStatus(ParameterStatus::new(name, value))).await?;
     }
     wire.put(Reply::BackendKeyData(BackendKeyData::new(id, key))).await?;

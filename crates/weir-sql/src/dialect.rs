@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::sql::sqlparser::ast::{Select, Statement, TableFactor, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, Select, Statement, TableFactor, VisitMut, VisitorMut};
 use weir_core::{Error, Result};
 
 use crate::{asof, sql_error, time};
@@ -20,6 +20,25 @@ impl VisitorMut for Syntax {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         flow(select.from.iter_mut().try_for_each(asof::mark_joins))
+    }
+
+    /// A number would lose digits on its way to a decimal as a double, and PostgreSQL's drivers write bytes in hex.
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
+        use ast::DataType::{Bytea, Dec, Decimal, Numeric};
+        if let ast::Expr::Cast { expr: operand, data_type, .. } = expr
+            && let ast::Expr::Value(literal) = &mut **operand
+        {
+            match (&literal.value, data_type) {
+                (ast::Value::Number(digits, _), Numeric(_) | Decimal(_) | Dec(_)) if !digits.contains(['e', 'E']) => {
+                    literal.value = ast::Value::SingleQuotedString(digits.clone());
+                }
+                (ast::Value::SingleQuotedString(text), Bytea) if let Some(digits) = text.strip_prefix("\\x") => {
+                    literal.value = ast::Value::HexStringLiteral(digits.to_owned());
+                }
+                _ => {}
+            }
+        }
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_table_factor(&mut self, relation: &mut TableFactor) -> ControlFlow<Error> {

@@ -19,9 +19,9 @@ const SECTIONS: &[(&str, &[&str])] = &[
     ("Partners", &["partners", "partner"]),
     ("Catalog", &["catalog", "stream", "contract", "new-stream"]),
     ("Entities", &["entities", "entity"]),
-    ("Pipelines", &["pipelines", "pipeline", "templates", "template"]),
+    ("Pipelines", &["pipelines", "pipeline", "templates", "template", "forecast"]),
     ("Connectors", &["connectors"]),
-    ("Lineage", &["lineage", "trace", "forecast"]),
+    ("Lineage", &["lineage", "trace"]),
     ("SQL", &["sql", "query"]),
     ("Files", &["files"]),
 ];

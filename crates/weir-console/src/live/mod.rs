@@ -43,6 +43,8 @@ pub struct Console {
     logins: Shelf<Login>,
     /// The tokens that sign-in links stand for.
     invitations: Shelf<String>,
+    /// The paths of links to saved queries, until each is shown once.
+    new_links: Shelf<String>,
     /// Files that wait for their stream to be made, by tenant.
     uploads: parking_lot::Mutex<HashMap<String, Arc<Shelf<Upload>>>>,
 }
@@ -55,6 +57,7 @@ impl Console {
             anonymous_secret: shelf::secret(),
             logins: Shelf::new(10_000, 12 * HOUR),
             invitations: Shelf::new(1, HOUR),
+            new_links: Shelf::new(1000, HOUR),
             uploads: Default::default(),
         }
     }

@@ -99,10 +99,11 @@ impl Site {
                 td { (contract.map_or("", |it| &it.version)) }
                 @if let Some((history, run)) = latest.and_then(|it| Some((it, it.runs.first()?))) {
                     td { (badge(history.verdict(run))) } td.number { (score(lowest(run))) } td.number { (instant(start_of(run))) }
-                } @else { td.muted colspan="3" { "Not checked yet" } }
+                } @else { td.muted colspan="3" { "No scores" } }
             }
         };
-        let listing = table(head("Name|Owner|Version|Latest|#Lowest score|#When"), self.0.iter().map(row), "");
+        let listing =
+            table(head("Name|Owner|Version|Latest|#Lowest score|#Of the time from"), self.0.iter().map(row), "");
         let index = page(
             "Data contracts",
             "What each record must be, and how the data has measured up.",
@@ -169,7 +170,7 @@ impl History {
         let rule = |result: &Row| {
             html! {
                 td { (badge(&result.text("verdict"))) } td { code { (result.text("label")) } }
-                (count_cell(result.count("violations"))) td { (prose(&result.text("message"))) }
+                td.muted { @if result.text("verdict") != "pass" { (prose(&result.text("message"))) } } (count_cell(result.count("violations")))
             }
         };
         let run = |run: &Row| {
@@ -185,8 +186,9 @@ impl History {
             (score_history(&self.runs))
             details open[latest.first().is_some_and(|it| it.text("verdict") != "pass")] {
                 summary { "The rules, in the latest" }
-                (table(head("Verdict|Rule|#Violations|What was found"), latest.into_iter().map(rule), "No rule ran."))
+                (table(head("Verdict|Rule||#Violations"), latest.into_iter().map(rule), "No rule ran."))
             }
+            h2 { "History" }
             (table(head("When|Verdict|#Rows|#Rejected|#Lowest score|Did not pass"), self.runs.iter().map(run), ""))
         }
     }

@@ -1,5 +1,7 @@
 //! One list of all that a tenant has, and searching it.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use weir_contract::yaml::{self, Node};
@@ -48,9 +50,14 @@ fn named<'a>(node: Option<&'a Node>, list: &str, name: &str) -> Option<&'a Node>
     node?.get_items(list).iter().find(|it| it.get_text("name") == Some(name))
 }
 
+/// By their contracts' ids. One contract can define hundreds of streams.
+#[derive(Default)]
+pub(super) struct Documents(HashMap<String, Option<Node>>);
+
 /// The stream's, and then its columns'.
-pub(super) fn stream_entries(Definition { contract, gate, .. }: &Definition, score: Option<f64>) -> Vec<Entry> {
-    let (root, object) = (yaml::parse(&contract.document.text).ok(), &gate.object);
+pub(super) fn stream_entries(definition: &Definition, score: Option<f64>, documents: &mut Documents) -> Vec<Entry> {
+    let (contract, object) = (&definition.contract, &definition.gate.object);
+    let root = documents.0.entry(contract.id.clone()).or_insert_with(|| yaml::parse(&contract.document.text).ok());
     let written = named(root.as_ref(), "schema", &object.name);
     let stream = Entry {
         name: object.name.clone(),
@@ -109,8 +116,9 @@ impl Search {
 impl Session {
     pub(super) fn entries(&self, graph: &Graph, statuses: &Statuses) -> Result<Vec<Entry>> {
         let (score, mut entries) = (|stream: &str| statuses.lowest_score(&NodeKind::Stream.named(stream)), Vec::new());
+        let mut documents = Documents::default();
         for (name, stream) in self.tenant.streams() {
-            entries.extend(stream_entries(&stream.definition(), score(&name)));
+            entries.extend(stream_entries(&stream.definition(), score(&name), &mut documents));
         }
         for node in graph.nodes().filter(|it| matches!(it.kind, NodeKind::Entities | NodeKind::Outside | NodeKind::Job))
         {

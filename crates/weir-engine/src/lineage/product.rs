@@ -91,7 +91,7 @@ impl Session {
         ];
         let mut product = Product {
             id: format!("urn:weir:{}:stream:{}", self.tenant.name, definition.id),
-            entry: stream_entries(definition, statuses.lowest_score(&node)).swap_remove(0),
+            entry: stream_entries(definition, statuses.lowest_score(&node), &mut Default::default()).swap_remove(0),
             contract: definition.contract.id.clone(),
             version: definition.contract.version.clone(),
             license: license_in(&definition.contract.document.text),

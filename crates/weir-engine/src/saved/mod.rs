@@ -56,12 +56,14 @@ pub struct NewLink {
 
 impl SavedQuery {
     /// The file that declares one.
-    pub fn file_of(name: &str, sql: &str) -> Resource {
+    pub fn file_of(name: &str, description: Option<&str>, sql: &str) -> Resource {
+        let described =
+            description.map(|text| format!("description: {}\n", serde_json::Value::from(text))).unwrap_or_default();
         let lines: String =
             sql.trim().lines().flat_map(|line| line.split('\r')).map(|line| format!("  {line}\n")).collect();
         Resource {
             name: format!("queries/{name}.yaml"),
-            text: format!("kind: Query\nname: {}\nsql: |\n{lines}", serde_json::Value::from(name)),
+            text: format!("kind: Query\nname: {}\n{described}sql: |\n{lines}", serde_json::Value::from(name)),
             variables: Default::default(),
         }
     }

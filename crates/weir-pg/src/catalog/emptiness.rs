@@ -39,6 +39,7 @@ impl VisitorMut for Emptiness<'_> {
             {
                 Expr::value(Value::Boolean(*negated))
             }
+            Expr::Function(call) if call.to_string().starts_with("array_to_string(NULL") => null(),
             Expr::Case { conditions, else_result, .. }
                 if conditions.iter().map(|case| &case.result).chain(else_result.as_deref()).all(is_null) =>
             {
@@ -107,22 +108,33 @@ impl Emptiness<'_> {
     }
 }
 
-/// Keeps only the columns' names. A count of nothing still gives its row.
+/// Keeps only the columns' names. Aggregates over nothing still give their row.
 fn make_empty(select: &mut Select) {
-    let is_count =
-        |expr: &Expr| matches!(expr, Expr::Function(call) if call.over.is_none() && parts(&call.name) == ["count"]);
+    const AGGREGATES: [&str; 9] =
+        ["count", "sum", "avg", "min", "max", "array_agg", "string_agg", "bool_and", "bool_or"];
     let is_whole = matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
     let mut has_row = false;
     name_columns(select, |_| true);
+    let _ = visit_expressions_mut(&mut select.projection, |expr| {
+        if let Expr::Function(call @ Function { over: None, .. }) = expr
+            && let Some(name) = AGGREGATES.into_iter().find(|name| is_whole && parts(&call.name) == [*name])
+        {
+            *expr = if name == "count" { Expr::value(Value::Number("0".to_owned(), false)) } else { null() };
+            has_row = true;
+        }
+        ControlFlow::<()>::Continue(())
+    });
     select.projection.retain_mut(|item| {
         let SelectItem::ExprWithAlias { expr, .. } = item else { return false };
-        has_row |= is_whole && is_count(expr);
-        *expr = if is_count(expr) { Expr::value(Value::Number("0".to_owned(), false)) } else { null() };
+        if !has_row {
+            *expr = null();
+        }
         true
     });
     if select.projection.is_empty() {
         select.projection.push(SelectItem::ExprWithAlias { expr: null(), alias: Ident::with_quote('"', "?column?") });
     }
+    has_row &= select.having.is_none();
     (select.from, select.distinct, select.having) = (Vec::new(), None, None);
     select.group_by = GroupByExpr::Expressions(Vec::new(), Vec::new());
     select.selection = Some(Expr::value(Value::Boolean(has_row)));

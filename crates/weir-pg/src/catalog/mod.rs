@@ -42,7 +42,11 @@ impl Question {
         let Some(mut statement @ Statement::Query(_)) = parsed.and_then(|parsed| parsed.ok()?.pop()) else {
             return plain();
         };
-        let catalog = Catalog::new(session)?;
+        let mut catalog = Catalog::new(session)?;
+        if let Statement::Query(query) = &statement {
+            let own = query.with.iter().flat_map(|with| &with.cte_tables);
+            catalog.own_names.extend(own.map(|table| table.alias.name.value.to_lowercase()));
+        }
         let (mut has_relations, mut names_catalog) = (false, false);
         let _ = visit_relations(&statement, |name| {
             has_relations = true;

@@ -44,6 +44,10 @@ impl VisitorMut for Spelling<'_> {
             let list = vec![Expr::value(Value::SingleQuotedString(PLAIN_SCHEMA.to_owned()))];
             *expr = Expr::InList { expr: tested.clone(), list, negated: *negated };
         }
+        // No type is a table's row type, and the planner could not run the subquery that asks.
+        if matches!(expr, Expr::Subquery(query) if query.to_string().ends_with(".typrelid")) {
+            *expr = Expr::value(Value::Null);
+        }
         ControlFlow::Continue(())
     }
 
@@ -99,7 +103,7 @@ impl Spelling<'_> {
             ("regnamespace", Some(name)) => {
                 self.catalog.schema_oid(name).map_or("NULL".to_owned(), |oid| oid.to_string())
             }
-            ("regclass" | "regnamespace" | "regproc" | "regrole", _) => format!("({value})"),
+            ("regclass" | "regnamespace" | "regproc" | "regrole", _) => return Ok(None),
             ("oid", _) => format!("CAST({value} AS BIGINT)"),
             ("name" | "\"char\"" | "bpchar" | "text", _) => format!("CAST({value} AS TEXT)"),
             (plain, _) if plain != to => format!("CAST({value} AS {plain})"),

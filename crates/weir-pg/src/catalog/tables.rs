@@ -13,6 +13,7 @@ use weir_engine::Session;
 use weir_sql::{TableName, TableProvider, Tables, streamed_table};
 
 use super::parts;
+use crate::settings::Settings;
 use crate::types::{TYPES, name_and_width, sent_as};
 
 pub(super) const PLAIN_SCHEMA: &str = "public";
@@ -22,7 +23,8 @@ const PG_CATALOG: (&str, i64) = ("pg_catalog", 11);
 const INFORMATION_SCHEMA: &str = "information_schema";
 const OWNER: i64 = 10;
 
-const FILLED: [(&str, &str); 9] = [
+const FILLED: [(&str, &str); 10] = [
+    (PG_CATALOG.0, "pg_settings"),
     (PG_CATALOG.0, "pg_namespace"),
     (PG_CATALOG.0, "pg_class"),
     (PG_CATALOG.0, "pg_attribute"),
@@ -37,6 +39,8 @@ const FILLED: [(&str, &str); 9] = [
 pub(super) struct Catalog {
     session: Session,
     names: Vec<TableName>,
+    /// Those that the query gives in `WITH`, in lower case.
+    pub own_names: Vec<String>,
     relations: OnceLock<Vec<Relation>>,
 }
 
@@ -55,7 +59,12 @@ struct Attribute<'a> {
 
 impl Catalog {
     pub fn new(session: &Session) -> Result<Self> {
-        Ok(Self { session: session.clone(), names: session.table_names()?, relations: OnceLock::new() })
+        Ok(Self {
+            session: session.clone(),
+            names: session.table_names()?,
+            own_names: Vec::new(),
+            relations: OnceLock::new(),
+        })
     }
 
     /// Its schema and name, if the relation is one of PostgreSQL's own.
@@ -63,7 +72,9 @@ impl Catalog {
         let is_stream =
             |name: &str| self.names.iter().any(|it| it.schema.is_none() && it.name.eq_ignore_ascii_case(name));
         match &parts(relation)[..] {
-            [name] if name.starts_with("pg_") && !is_stream(name) => Some((PG_CATALOG.0, name.clone())),
+            [name] if name.starts_with("pg_") && !is_stream(name) && !self.own_names.contains(name) => {
+                Some((PG_CATALOG.0, name.clone()))
+            }
             [.., schema, name] => {
                 Some(([PG_CATALOG.0, INFORMATION_SCHEMA].into_iter().find(|it| it == schema)?, name.clone()))
             }
@@ -142,6 +153,7 @@ impl Catalog {
                     "catalog_name": database, "schema_owner": "weir",
                 }),
             ),
+            "pg_settings" => batch(&Vec::from_iter(Settings::fixed()), "name setting", |it| json!(it), json!({})),
             "pg_database" => batch(
                 &[database],
                 "datname",
@@ -153,7 +165,8 @@ impl Catalog {
                 }),
             ),
             "pg_type" => batch(
-                &TYPES,
+                // JDBC asks how long a name may be.
+                &[&TYPES[..], &[(Type::NAME, "name", 256)]].concat(),
                 "oid typname typlen",
                 |(it, _, width)| json!([it.oid(), it.name(), width]),
                 json!({

@@ -364,8 +364,10 @@ fn a_query_is_saved_linked_and_exported_with_the_entities() {
     };
     assert_eq!([save("select 1 as one", ""), save("select 2 as two", "")], [303, 409]);
     assert_eq!(save("select value -- a: b\r\nfrom readings", "on"), 303);
-    let made = answer(visitor.post("query?name=latest", &[("action", "link")])).1;
-    let path = between(made.as_str().unwrap(), "id=\"link\">", "<").replace(&project.url, "");
+    let made = visitor.post("query?name=latest", &[("action", "link")]).send().unwrap();
+    let page = header(&made, "location").trim_start_matches("/console/");
+    let path = between(&visitor.page(page), "id=\"link\">", "<").replace(&project.url, "");
+    assert!(!visitor.page(page).contains(&path) && project.count("system.links") == 1);
     assert!(answer(project.request_as("", "GET", &path)).1.as_str().unwrap().ends_with("value\n1.0\n"));
 
     let pump = json!({"id": "urn:p:1", "type": "Pump", "code": {"type": "Property", "value": "00417"}});

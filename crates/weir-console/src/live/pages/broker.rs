@@ -11,7 +11,9 @@ use crate::live::links::escaped;
 /// In normalized form.
 pub struct Entity {
     pub id: String,
+    /// The first of its `types`, which are one text or a list.
     pub kind: String,
+    pub types: Value,
     pub attributes: Map<String, Value>,
 }
 
@@ -20,7 +22,12 @@ impl Entity {
         let Value::Object(mut attributes) = json else { return None };
         let (id, kind) = (attributes.shift_remove("id")?, attributes.shift_remove("type")?);
         attributes.retain(|_, attribute| attribute.get("type").is_some() || attribute[0].is_object());
-        Some(Self { id: id.as_str()?.to_owned(), kind: kind.as_str().or(kind[0].as_str())?.to_owned(), attributes })
+        Some(Self {
+            id: id.as_str()?.to_owned(),
+            kind: kind.as_str().or(kind[0].as_str())?.to_owned(),
+            types: kind,
+            attributes,
+        })
     }
 
     /// Gives attributes that are about to be written the members that their old instances have, but for those named.

@@ -34,7 +34,12 @@ pub async fn heat_map(visit: Arc<Visit>) -> Result<Reply> {
     let period = Period::of(&visit, latest, devices.iter().filter_map(|it| it.period).reduce(f64::max))?;
 
     let mut levels = HashMap::new();
-    if let Some(names) = devices.iter().map(|it| quote_text(&it.name)).reduce(|all, next| all + ", " + &next) {
+    let mut names: Vec<_> = devices.iter().map(|it| it.name.as_str()).collect();
+    names.sort_unstable();
+    let names: Vec<_> = names.into_iter().map(quote_text).collect();
+    if let Some((first, last)) = names.first().zip(names.last()) {
+        // A list this long rules out no page of a file, and a range does.
+        let names = names.join(", ");
         let rejected = SeriesTable {
             table: format!("quarantine.{}", records.table),
             time: "_time".into(),
@@ -44,7 +49,7 @@ pub async fn heat_map(visit: Arc<Visit>) -> Result<Reply> {
             let (slot, within) = (period.slot(&time, SLOTS), period.condition(&time));
             format!(
                 "select {series} as series, {slot} as slot, max({level}) as level from {table} \
-                 where {within} and {series} in ({names}) and {condition} group by 1, 2"
+                 where {within} and {series} between {first} and {last} and {series} in ({names}) and {condition} group by 1, 2"
             )
         };
         let flagged = part(flags, "case flag when 'fail' then 4 else 2 end", "flag <> 'unknown' and test <> 'silence'");

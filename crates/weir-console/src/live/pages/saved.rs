@@ -16,44 +16,49 @@ pub fn link(name: &str) -> String {
     links::to("query", &[("name", name)])
 }
 
-/// For the SQL page, under the query that it has just run.
-pub fn form(visit: &Visit) -> Markup {
+/// For the SQL page's form, under its query.
+pub fn fields(visit: &Visit) -> Markup {
     html! {
-        details.card open[visit.action().is_some()] {
-            summary { "Save this query" }
-            form.actions method="post" {
-                (visit.secret_field())
-                input name="name" value=(visit.text("name")) required aria-label="Name" placeholder="daily_output";
-                (action("save", "Save", false))
-                label.check { input type="checkbox" name="replace"; "Replace one of that name" }
-            }
+        (visit.secret_field())
+        div.actions {
+            input name="name" value=(visit.text("name")) required aria-label="Name" placeholder="A name, such as daily_output";
+            label.check { input type="checkbox" name="replace"; "Replace one of that name" }
+            (action("save", "Save", true))
+            a.button href=(visit.link_with(&[("save", "")])) { "Cancel" }
         }
     }
 }
 
 pub async fn save(visit: &Visit) -> Result<Reply> {
     let name = visit.text("name").trim();
-    let mut file = SavedQuery::file_of(name, visit.text("query"));
-    if let Ok(old) = visit.session.saved_query(name).await {
-        if visit.given("replace").is_none() {
-            return Err(Error::new(ErrorKind::Conflict, format!("there is a query `{name}` already"))
-                .hint("choose another name, or replace it; its links then give the new answer"));
-        }
-        file.name = old.file;
+    let old = visit.session.saved_query(name).await.ok();
+    if old.is_some() && visit.given("replace").is_none() {
+        return Err(Error::new(ErrorKind::Conflict, format!("there is a query `{name}` already"))
+            .hint("choose another name, or replace it; its links then give the new answer"));
     }
+    let mut file =
+        SavedQuery::file_of(name, old.as_ref().and_then(|old| old.description.as_deref()), visit.text("query"));
+    file.name = old.map_or(file.name, |old| old.file);
     visit.session.apply(vec![file]).await?;
     Reply::redirect(&link(name))
 }
 
 pub async fn query(visit: Arc<Visit>) -> Result<Reply> {
-    let (session, name) = (&visit.session, visit.text("name"));
-    let (made, error) = split(match visit.action() {
+    let (session, name, new_links) = (&visit.session, visit.text("name"), &visit.console.new_links);
+    // Each leads on to a plain page, so that reloading it does nothing twice.
+    let (next, error) = split(match visit.action() {
         None => None,
-        Some("link") => Some(session.make_link(name, visit.owned("note")).await.map(Some)),
-        Some("revoke") => Some(session.revoke_link(name, visit.text("id")).await.map(|()| None)),
-        Some("delete") => return session.delete_saved_query(name).await.and(Reply::redirect(&links::to("sql", &[]))),
+        Some("link") => {
+            let made = session.make_link(name, visit.owned("note")).await;
+            Some(made.map(|made| links::to("query", &[("name", name), ("made", &new_links.put(made.path))])))
+        }
+        Some("revoke") => Some(session.revoke_link(name, visit.text("id")).await.map(|()| link(name))),
+        Some("delete") => Some(session.delete_saved_query(name).await.map(|()| links::to("sql", &[]))),
         Some(other) => Some(Err(unknown_action(other))),
     });
+    if let Some(next) = next {
+        return Reply::redirect(&next);
+    }
     let query = session.saved_query(name).await?;
     let row = |link: &QueryLink| {
         html! {
@@ -64,10 +69,10 @@ pub async fn query(visit: Arc<Visit>) -> Result<Reply> {
         }
     };
     let body = html! {
-        @if let Some(made) = made.flatten() {
+        @if let Some(path) = new_links.take(visit.text("made")) {
             div.notice.stack role="status" {
                 p { "Copy the link now, since it is not shown again. In Excel, choose Data, then From Web, and paste it." }
-                pre #link { (visit.origin()) (made.path) }
+                pre #link { (visit.origin()) (path) }
             }
         }
         div.card { pre { (query.sql) } }

@@ -36,14 +36,21 @@ pub async fn sql(visit: Arc<Visit>) -> Result<Reply> {
         (Some(query), None) => Some(first_rows(&visit.session, query, MOST_ROWS).await),
         (None, _) => None,
     });
-    let is_chart = visit.text("view") == "chart";
+    let (is_chart, is_saving) = (visit.text("view") == "chart", visit.given("save").is_some() && visit.may_edit());
     let body = html! {
         div.with-side {
             div.stack {
-                form.stack {
+                form.stack method=[is_saving.then_some("post")] {
                     textarea name="query" rows="7" required autofocus spellcheck="false" aria-label="Query" placeholder="select * from system.streams" { (visit.text("query")) }
                     input type="hidden" name="view" value=(visit.text("view"));
-                    div.actions { button.primary { "Run" } small { "Ctrl+Enter runs it. A query reads your tables, and changes nothing." } }
+                    @if is_saving { (saved::fields(&visit)) } @else {
+                        div.actions {
+                            button.primary { "Run" }
+                            @if visit.may_edit() { button name="save" value="as" { "Save as…" } }
+                            @if let Some(name) = visit.given("name") { input type="hidden" name="name" value=(name); }
+                            small { "Ctrl+Enter runs it. A query reads your tables, and changes nothing." }
+                        }
+                    }
                 }
                 @if let Some((rows, is_whole)) = &answer {
                     div.card {
@@ -56,7 +63,6 @@ pub async fn sql(visit: Arc<Visit>) -> Result<Reply> {
                         }
                         @if is_chart { (chart(rows)) } @else { (grid(rows)) }
                     }
-                    @if visit.may_edit() { (saved::form(&visit)) }
                 }
             }
             div.stack {
@@ -105,6 +111,7 @@ fn chart(rows: &[Row]) -> Markup {
 fn tables(visit: &Visit) -> Result<Markup> {
     let sample = |table: &str| html! { a href=(links::query(&format!("select * from {table} limit 100"))) { (table.replace('"', "")) } };
     let streams = visit.session.streams()?.into_iter().filter_map(|it| visit.session.definition(&it.name).ok());
+    let types = Vec::from_iter(visit.session.table_names()?.into_iter().filter(|it| it.schema == Some("entities")));
     Ok(card(
         "Tables",
         html! { div {
@@ -116,6 +123,9 @@ fn tables(visit: &Visit) -> Result<Markup> {
                     @if weir_sensor::reading_columns(object).is_some() { (sample(&format!("flags.{table}"))) }
                     ul { @for it in &object.properties { li { code { (it.name) } " " small { (it.data_type) } } } }
                 }
+            }
+            @if !types.is_empty() {
+                details { summary { "entities" } @for table in types { (sample(&format!("entities.{}", quote_name(&table.name)))) } }
             }
             details { summary { "system" } @for name in SYSTEM_TABLES { (sample(&format!("system.{name}"))) } }
         } },

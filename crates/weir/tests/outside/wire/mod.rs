@@ -79,6 +79,13 @@ fn psql_reads_values_and_describes_tables() {
         weir.lines("select id, note, ratio, ok, day, at, tags from kinds order by id"),
         ["1||||||", r#"9007199254740993|it's "ü"; $1 \|3.5e-12|t|1999-12-31|2026-03-01 08:00:00.25+00|["x","y"]"#]
     );
+    assert_eq!(
+        weir.lines(r"select max(at) at time zone 'Asia/Kolkata', 12345678901234567890.12::numeric(30, 2), '\x00ff'::bytea from kinds"),
+        [r"2026-03-01 13:30:00.25+05:30|12345678901234567890.12|\x00ff"]
+    );
+    assert_eq!(weir.lines("select count(*)::int + 1, max(indexrelid) from pg_index"), ["1|"]);
+    assert_eq!(weir.lines("with pg_own as (select 7) select * from pg_own"), ["7"]);
+    assert_eq!(weir.lines(r"\dT pg_catalog.json"), ["pg_catalog|json|"]);
     assert_eq!(weir.lines(r"\dt"), ["public|kinds|table|weir", "public|readings|table|weir"]);
     assert_eq!(weir.lines(r"\dt quarantine.k*"), ["quarantine|kinds|table|weir"]);
     let described = weir.lines(r"\d kinds");

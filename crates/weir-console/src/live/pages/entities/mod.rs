@@ -34,7 +34,8 @@ pub async fn list(visit: Arc<Visit>) -> Result<Reply> {
         None => None,
     });
     let types = broker::types(&visit.session).await?;
-    let kind = visit.given("type").or(types.first().map(String::as_str)).unwrap_or_default();
+    let uploaded = stored.as_ref().and_then(|(_, kind)| kind.as_deref());
+    let kind = uploaded.or(visit.given("type")).or(types.first().map(String::as_str)).unwrap_or_default();
     let (limit, offset) = (PAGE.to_string(), visit.skipped().to_string());
     let pattern: String = visit.text("text").trim().chars().map(|it| format!("\\x{{{:x}}}", u32::from(it))).collect();
     let fields = [("type", kind), ("limit", &limit), ("offset", &offset), ("idPattern", &format!(".*{pattern}.*"))];
@@ -51,7 +52,7 @@ pub async fn list(visit: Arc<Visit>) -> Result<Reply> {
         }
     };
     let body = html! {
-        @if let Some(stored) = stored { p.notice role="status" { "Entities stored: " (stored) "." } }
+        @if let Some((stored, _)) = &stored { p.notice role="status" { "Entities stored: " (stored) "." } }
         @if !types.is_empty() {
             (tabs(types.iter().map(|it| (it.as_str(), links::to("entities", &[("type", it)]), it == kind))))
             form.actions {

@@ -25,8 +25,8 @@ pub fn form(visit: &Visit) -> Markup {
     }
 }
 
-/// Says how many there were.
-pub async fn store(visit: &Visit) -> Result<usize> {
+/// Says how many there were, and the type of the first.
+pub async fn store(visit: &Visit) -> Result<(usize, Option<String>)> {
     let upload = visit.upload.clone().ok_or_else(|| Error::invalid("choose a file"))?;
     let mut entities = tokio::task::spawn_blocking(|| entities_in(upload)).await.context("reading the file")??;
     for members in entities.iter_mut().filter_map(Value::as_object_mut) {
@@ -35,10 +35,10 @@ pub async fn store(visit: &Visit) -> Result<usize> {
             broker::find(&visit.session, &id).await?.iter().for_each(|old| old.hand_down(members, &[]));
         }
     }
-    let count = entities.len();
+    let stored = (entities.len(), entities.first().and_then(|it| Some(it["type"].as_str()?.to_owned())));
     broker::call(&visit.session, "POST", "entityOperations/upsert?options=update", Some(entities.into()))
         .await
-        .map(|_| count)
+        .map(|_| stored)
 }
 
 /// The file is read as `weir infer` reads it, so each column has one type.
@@ -97,7 +97,7 @@ pub async fn download(visit: &Visit, kind: &str) -> Result<Reply> {
                 }
                 one => is_stated(one) && name != weir_context::IS_SILENT,
             });
-            let identity = IDENTITY.map(str::to_owned).into_iter().zip([entity.id, entity.kind].map(Value::from));
+            let identity = IDENTITY.map(str::to_owned).into_iter().zip([entity.id.into(), entity.types]);
             file += &format!("  - {}\n", Value::Object(identity.chain(entity.attributes).collect()));
         }
         if offset + AT_ONCE >= total {
