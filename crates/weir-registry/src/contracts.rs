@@ -49,7 +49,8 @@ impl Registry {
         for (ending, kind) in SUBJECTS {
             let subject = format!("{stream}{ending}");
             let until = self.subjects.get(&subject).and_then(|it| it.followed_until);
-            for Revision { contract, applied_at } in revisions.iter().filter(|it| Some(it.applied_at) > until) {
+            let offered = revisions.iter().rposition(|it| Some(it.applied_at) == until).map_or(0, |last| last + 1);
+            for Revision { contract, applied_at } in &revisions[offered..] {
                 if contract.object(stream).is_ok() {
                     self.add_contract(&subject, contract, stream, kind)?;
                 }

@@ -146,7 +146,7 @@ impl Connector {
             Settings::Parquet(settings) => settings.open(permit),
             Settings::Postgres(settings) => settings.open(&mut vault),
             #[cfg(feature = "kafka")]
-            Settings::Kafka(settings) => settings.open(&mut vault),
+            Settings::Kafka(settings) => settings.open(&mut vault, self.timeout),
             Settings::Http(_) => Err(Error::invalid("a connector of type http only serves lookups")),
         };
         Ok((outlet.map_err(|error| vault.redact_error(error))?, vault))

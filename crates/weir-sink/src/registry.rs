@@ -70,7 +70,10 @@ impl Registry {
 
 impl OpenRegistry {
     pub fn or_own(&self, own: &Arc<dyn Endpoint>) -> Arc<dyn Endpoint> {
-        self.0.clone().map_or_else(|| own.clone(), |remote| remote)
+        match &self.0 {
+            Some(remote) => remote.clone(),
+            None => own.clone(),
+        }
     }
 }
 

@@ -31,6 +31,10 @@ impl Schema {
             Node::Named(place) => match &self.named[*place].shape {
                 Shape::Enum { symbols, .. } => write_text(choice(symbols, read_long(bytes)?)?, out),
                 Shape::Fixed(size, logical) => binary(take(bytes, *size)?, logical, out)?,
+                Shape::Record(_) if self.named[*place].full_name == "io.debezium.data.VariableScaleDecimal" => {
+                    let scale = read_long(bytes)?;
+                    write_decimal(counted(bytes)?, scale, out)?;
+                }
                 Shape::Record(fields) => {
                     out.push('{');
                     for field in fields {

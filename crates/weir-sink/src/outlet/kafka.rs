@@ -18,13 +18,11 @@ use super::{Appetite, Batch, Content, Failure, Outlet, Parcel};
 use crate::kafka::{Cluster, Guard, Sasl, check_topic};
 use crate::{OpenRegistry, Registry, Tls, Vault};
 
-const PRODUCING: [(&str, &str); 6] = [
+const PRODUCING: [(&str, &str); 5] = [
     ("enable.idempotence", "true"),
     // As Java's producers do, so that a key has the same partition whoever writes it.
     ("partitioner", "murmur2_random"),
     ("compression.type", "lz4"),
-    // Below the connector's own timeout, which could not say why.
-    ("message.timeout.ms", "10000"),
     ("topic.metadata.propagation.max.ms", "5000"),
     // The broker's limit decides.
     ("message.max.bytes", "20000000"),
@@ -58,6 +56,7 @@ struct Topic {
     name: String,
     cluster: Cluster,
     registry: Option<(OpenRegistry, Kind)>,
+    timeout: Duration,
     encoding: Option<(Arc<Definition>, Encode)>,
     producer: Option<Connected>,
 }
@@ -69,8 +68,11 @@ struct Connected {
 }
 
 impl Connected {
-    fn to(cluster: &Cluster) -> Result<Self> {
-        let producer: ThreadedProducer<Guard> = cluster.connect(&PRODUCING, Producer::client)?;
+    fn to(cluster: &Cluster, timeout: Duration) -> Result<Self> {
+        // Below the connector's own timeout, which could not say why.
+        let timeout = (timeout.as_millis() * 2 / 3).max(100).to_string();
+        let settings = [&PRODUCING[..], &[("message.timeout.ms", &timeout)]].concat();
+        let producer: ThreadedProducer<Guard> = cluster.connect(&settings, Producer::client)?;
         let (last, (in_use, until_dropped)) = (producer.clone(), std::sync::mpsc::channel());
         let closer = std::thread::Builder::new().name("weir-kafka-sink".to_owned());
         closer.spawn(move || (until_dropped.recv(), drop(last))).context("starting a thread")?;
@@ -79,7 +81,7 @@ impl Connected {
 }
 
 impl Settings {
-    pub fn open(&self, vault: &mut Vault) -> Result<Box<dyn Outlet>> {
+    pub fn open(&self, vault: &mut Vault, timeout: Duration) -> Result<Box<dyn Outlet>> {
         check_topic(&self.topic)?;
         if self.registry.is_none() && self.format != Format::Json {
             return Err(Error::invalid("Avro and Protobuf need a schema registry")
@@ -90,6 +92,7 @@ impl Settings {
             name: self.topic.clone(),
             cluster: Cluster::open(&self.brokers, &self.tls, self.sasl.as_ref(), vault)?,
             registry: self.registry.as_ref().map(|registry| registry.open(vault)).transpose()?.map(|it| (it, kind)),
+            timeout,
             encoding: None,
             producer: None,
         }))
@@ -140,7 +143,7 @@ impl Outlet for Topic {
         let values = values.map_err(|error| Failure { is_refusal: true, ..error.into() })?;
 
         // Taken, so that what a failed attempt left in its queue is never sent after the next one.
-        let connected = self.producer.take().map_or_else(|| Connected::to(&self.cluster), Ok)?;
+        let connected = self.producer.take().map_or_else(|| Connected::to(&self.cluster, self.timeout), Ok)?;
         let (producer, mut outcomes) = (&connected.producer, Vec::new());
         let failure = |error: KafkaError| {
             use RDKafkaErrorCode::*;

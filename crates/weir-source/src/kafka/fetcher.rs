@@ -53,11 +53,13 @@ pub(super) struct Fetcher {
 
 #[derive(Default)]
 pub(super) struct Fetched {
-    pub entries: Vec<Entry>,
+    /// Each with its partition and offset.
+    pub entries: Vec<(i32, i64, Entry)>,
     /// One allocation for all the payloads that need nothing else of their message.
     pub plain: Vec<u8>,
     bytes: usize,
-    pub position: Position,
+    pub from: Position,
+    pub to: Position,
 }
 
 pub(super) enum Entry {
@@ -67,10 +69,10 @@ pub(super) enum Entry {
 
 impl Fetched {
     fn add(&mut self, message: &BorrowedMessage, is_mapped: bool) {
-        let payload = message.payload();
+        let (partition, offset, payload) = (message.partition(), message.offset(), message.payload());
         self.bytes += payload.map_or(0, <[u8]>::len) + message.key_len();
         if let Some(payload) = payload.filter(|payload| !is_mapped && !is_framed(payload)) {
-            self.entries.push(Entry::Plain(self.plain.len()..self.plain.len() + payload.len()));
+            self.entries.push((partition, offset, Entry::Plain(self.plain.len()..self.plain.len() + payload.len())));
             return self.plain.extend_from_slice(payload);
         }
         let headers = message.headers().into_iter().flat_map(|headers| headers.iter());
@@ -83,7 +85,7 @@ impl Fetched {
             ..Message::new(message.topic(), Bytes::copy_from_slice(payload.unwrap_or_default()))
         };
         self.bytes += whole.headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
-        self.entries.push(Entry::Whole(whole.into()));
+        self.entries.push((partition, offset, Entry::Whole(whole.into())));
     }
 }
 
@@ -105,7 +107,7 @@ impl Fetcher {
             let fetched = self.gather(consumer, is_mapped)?;
             if sent.as_ref() != Some(&self.position) {
                 sent = Some(self.position.clone());
-                _ = self.fetched.blocking_send(Ok(Fetched { position: self.position.clone(), ..fetched }));
+                _ = self.fetched.blocking_send(Ok(Fetched { to: self.position.clone(), ..fetched }));
             }
             if committed_at.elapsed() > COMMIT_EVERY && self.to_commit.has_changed().unwrap_or(false) {
                 committed_at = Instant::now();
@@ -178,12 +180,12 @@ impl Fetcher {
     /// Waits a moment for one message, and takes those that are there with it.
     fn gather(&mut self, consumer: &BaseConsumer<Guard>, is_mapped: bool) -> Result<Fetched> {
         use RDKafkaErrorCode::*;
-        let (mut fetched, guard) = (Fetched::default(), consumer.context());
+        let (mut fetched, guard) = (Fetched { from: self.position.clone(), ..Fetched::default() }, consumer.context());
         while fetched.entries.len() < MOST_MESSAGES && fetched.bytes < MOST_BYTES {
             match consumer.poll(if fetched.entries.is_empty() { IDLE_POLL } else { Duration::ZERO }) {
                 Some(Ok(message)) => {
                     fetched.add(&message, is_mapped);
-                    self.pass(message.partition(), message.offset() + 1);
+                    self.position.pass(message.partition(), message.offset() + 1);
                 }
                 // The client tries other addresses and brokers, and `review` notices if that is not enough.
                 Some(Err(KafkaError::MessageConsumption(AllBrokersDown | BrokerTransportFailure | Resolve))) | None => {
@@ -196,17 +198,11 @@ impl Fetcher {
             // The marks that end transactions have offsets too.
             for partition in consumer.position().map_err(|error| guard.explain(error))?.elements() {
                 if let Offset::Offset(offset) = partition.offset() {
-                    self.pass(partition.partition(), offset);
+                    self.position.pass(partition.partition(), offset);
                 }
             }
         }
         Ok(fetched)
-    }
-
-    fn pass(&mut self, partition: i32, next: i64) {
-        if let Some(offset) = self.position.offsets.get_mut(partition as usize) {
-            *offset = next.max(*offset);
-        }
     }
 
     /// Shows the lag, and fails where reading must begin anew. `led_at` is when all leaders were last within reach.

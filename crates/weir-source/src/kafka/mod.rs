@@ -16,6 +16,8 @@ use self::fetcher::{Entry, Fetcher};
 use self::position::{Position, Start};
 use crate::{Batch, Durable, Inlet, Message, Source};
 
+const MOST_DECODED_BYTES: usize = 16 << 20;
+
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Settings {
@@ -77,18 +79,27 @@ impl Source for Topic {
 
         // The next batch is judged while the last ones are on their way to disk.
         let (queued, mut commits) = mpsc::channel::<(Durable, Position)>(4);
+        let queue = async |mut batch: Batch, position: Position| {
+            batch.cursor(position.to_string());
+            _ = queued.send((inlet.queue(batch).await?, position)).await;
+            Ok::<_, Error>(())
+        };
         let take = async {
             while let Some(fetched) = batches.recv().await {
                 let (fetched, mut batch) = (fetched?, inlet.batch());
-                let plain = Bytes::from(fetched.plain);
-                for entry in fetched.entries {
+                let (plain, mut reached) = (Bytes::from(fetched.plain), fetched.from);
+                for (partition, offset, entry) in fetched.entries {
+                    // Small messages can decode to large records.
+                    if batch.bytes() > MOST_DECODED_BYTES {
+                        queue(std::mem::replace(&mut batch, inlet.batch()), reached.clone()).await?;
+                    }
+                    reached.pass(partition, offset + 1);
                     match entry {
                         Entry::Plain(range) => batch.json(plain.slice(range)),
                         Entry::Whole(message) => self.reread(*message, &mut batch).await?,
                     }
                 }
-                batch.cursor(fetched.position.to_string());
-                _ = queued.send((inlet.queue(batch).await?, fetched.position)).await;
+                queue(batch, fetched.to).await?;
             }
             Ok(())
         };

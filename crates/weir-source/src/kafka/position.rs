@@ -55,6 +55,12 @@ impl Position {
         notes
     }
 
+    pub fn pass(&mut self, partition: i32, next: i64) {
+        if let Some(offset) = self.offsets.get_mut(partition as usize) {
+            *offset = next.max(*offset);
+        }
+    }
+
     pub fn list(&self, topic: &str) -> KafkaResult<TopicPartitionList> {
         let mut list = TopicPartitionList::new();
         for (offset, partition) in self.offsets.iter().zip(0..) {

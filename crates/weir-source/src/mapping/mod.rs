@@ -185,7 +185,7 @@ impl Mapping {
             value.write(out);
             written.push(field.name.as_str());
         }
-        let is_free = |name: &str| !written.contains(&name) && !(place.is_delete && name == "_op");
+        let is_free = |name: &str| !(written.contains(&name) || place.is_delete && name == "_op");
         if is_tombstone || !(self.drops_rest || place.record.is_used_up(&taken)) {
             place.record.write_members(&taken, &is_free, out);
         }

@@ -63,6 +63,18 @@ fn a_tombstone_deletes_its_key() {
 }
 
 #[test]
+fn a_debezium_event_is_its_row_or_its_deletion() {
+    let event = |payload| mapped("{format: debezium, fields: {at: {path: $.ts_ms, epoch: ms}}}", payload);
+    let updated =
+        event(r#"{"op": "u", "before": {"id": 1, "v": 1}, "after": {"id": 1, "v": 2}, "ts_ms": 1700000000000}"#);
+    assert_eq!(updated.unwrap(), r#"{"at":"2023-11-14T22:13:20Z","id":1,"v":2}"#);
+    assert_eq!(event(r#"{"op": "d", "before": {"id": 1}, "after": null}"#).unwrap(), r#"{"id":1,"_op":"delete"}"#);
+    assert!(event(r#"{"op": "t"}"#).unwrap_err().contains("truncated"));
+    assert!(event(r#"{"op": "c", "after": null}"#).unwrap_err().contains("not a row"));
+    assert!(event(r#"{"id": 1}"#).unwrap_err().contains("not a Debezium event"));
+}
+
+#[test]
 fn faults_in_the_file_name_their_place() {
     for (text, said) in [
         ("{fields: {v: a..b}}", "fields: v: `a..b` is not a path"),

@@ -31,6 +31,16 @@ fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run these tests with scripts/test-outside"))
 }
 
+fn in_repository(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// The folder that a client is installed in.
+fn installed(installer: &str, client: &str) -> String {
+    let mut command = std::process::Command::new(in_repository("scripts").join(installer));
+    support::run(command.arg(client), b"").expect(0).out.trim().to_owned()
+}
+
 fn corpus(name: &str) -> PathBuf {
     let path = PathBuf::from(setting("WEIR_CORPUS")).join(name);
     assert!(path.exists(), "the corpus has no {}", path.display());

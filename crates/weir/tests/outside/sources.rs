@@ -1,16 +1,12 @@
 //! What the tests of Kafka and of change capture share.
 
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rand::prelude::*;
 use serde_json::{Value, json};
 
+use crate::in_repository;
 use crate::support::*;
-
-pub fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
-}
 
 /// A server for one test alone, which may restart it.
 pub struct OwnService {

@@ -1,6 +1,7 @@
 //! `examples/exchange`, as docs/change-capture.md tells it.
 
 use super::*;
+use crate::in_repository;
 
 #[test]
 fn a_split_column_fails_the_test_until_it_is_mapped_and_consumers_never_notice() {

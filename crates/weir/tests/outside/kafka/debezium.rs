@@ -13,6 +13,28 @@ impl Drop for Connect {
     }
 }
 
+/// Confluent's converter is not on Maven Central, so Python writes the events that it would.
+#[test]
+fn events_in_avro_are_read_by_the_names_that_connect_gives_their_types() {
+    let client = Client::new(1);
+    let properties = ["{name: at, logicalType: timestamp}", "{name: exact, logicalType: number}"];
+    let settings = format!("{}, registry: weir", client.settings());
+    let mut project = reading_things(&settings, "mapping: {format: debezium}", &properties);
+    project.start();
+    let script = r#"
+from confluent_kafka.schema_registry.avro import AvroSerializer
+record = lambda name, **fields: {'type': 'record', 'name': name, 'fields': [{'name': k, 'type': v} for k, v in fields.items()]}
+row = record('Value', id='string', at={'type': 'long', 'connect.name': 'io.debezium.time.MicroTimestamp'},
+    exact=record('io.debezium.data.VariableScaleDecimal', scale='int', value='bytes'))
+write = AvroSerializer(registry, json.dumps(record('Envelope', before=['null', row], after=['null', 'Value'], op='string')))
+after = {'at': 1767225600000001, 'exact': {'scale': 2, 'value': b'\xff\x38'}}
+events = [(None, write({'op': 'c', 'before': None, 'after': {'id': id, **after}}, value_of(topic))) for id in 'ab']
+produce(topic, [*events, (AvroSerializer(registry, json.dumps(record('Key', id='string')))({'id': 'b'}, key_of(topic)), None)])"#;
+    client.with_registry_of(&project).run(script, json!(null));
+    assert_eq!(project.counts_after("things", 3), [3, 0, 0]);
+    assert_eq!(project.sql("select id, at, exact from things"), json!([["a", "2026-01-01T00:00:00.000001Z", -2.0]]));
+}
+
 #[test]
 fn debeziums_events_keep_a_stream_as_its_table_is() {
     let (client, name) = (Client::new(1), format!("d{}", uuid::Uuid::new_v4().simple()));

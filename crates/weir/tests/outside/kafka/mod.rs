@@ -14,10 +14,7 @@ use crate::setting;
 use crate::sources::*;
 use crate::support::*;
 
-static PYTHON: LazyLock<String> = LazyLock::new(|| {
-    let installed = run(Command::new(in_repository("scripts/python-env")).arg("confluent"), b"").expect(0);
-    format!("{}/bin/python", installed.out.trim())
-});
+static PYTHON: LazyLock<String> = LazyLock::new(|| crate::installed("python-env", "confluent") + "/bin/python");
 
 #[derive(Clone)]
 struct Client {

@@ -61,6 +61,23 @@ except SchemaRegistryError as error:
 }
 
 #[test]
+fn a_few_bytes_that_stand_for_endless_values_cost_only_their_message() {
+    let (client, project) = started(&[]);
+    let script = r#"
+from confluent_kafka.schema_registry import Schema
+frame = lambda name, schema: b'\0' + registry.register_schema(name, Schema(json.dumps(schema), 'AVRO')).to_bytes(4)
+nulls = frame('nulls', {'type': 'array', 'items': 'null'}) + b'\xfe' + b'\xff' * 7 + b'\0'
+endless = frame('endless', {'type': 'record', 'name': 'R', 'fields': [{'name': 'r', 'type': 'R'}]})
+fields = [{'name': 'id', 'type': 'string'}, {'name': 'n', 'type': {'type': 'array', 'items': {'type': 'record', 'name': 'N', 'fields': [{'name': 'n' * 999, 'type': 'null'}]}}}]
+large = frame('large', {'type': 'record', 'name': 'Thing', 'fields': fields})
+produce(topic, [(None, it) for it in [nulls, endless, *(large + b'\2' + id + b'\x80\x80\1\0' for id in [b'a', b'b', b'c', b'd'])]])"#;
+    client.run(script, json!(null));
+    assert_eq!(project.counts_after("things", 6), [4, 2, 0]);
+    let reasons = project.sql("select _reasons from quarantine.things order by _offset").to_string();
+    assert!(reasons.contains("expands beyond 16 MiB") && reasons.contains("64 levels"), "{reasons}");
+}
+
+#[test]
 fn protobuf_with_imports_nested_messages_and_zeros() {
     let (client, project) = started(&["{name: at, logicalType: timestamp}"]);
     let script = r#"

@@ -1,20 +1,11 @@
 //! FIWARE's clients, unchanged. Each is driven by a script beside this file, which prints what it saw.
 
-use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::support::*;
-
-fn in_repository(path: &str) -> std::path::PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
-}
-
-/// The folder that a client is installed in.
-fn installed(installer: &str, client: &str) -> String {
-    run(Command::new(in_repository("scripts").join(installer)).arg(client), b"").expect(0).out.trim().to_owned()
-}
+use crate::{in_repository, installed};
 
 /// The script is given the server's URL and token, and then `last`.
 fn drive(mut command: Command, script: &str, project: &Project, last: &str) -> Value {
