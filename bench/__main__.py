@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import check, console, context, entities, kafka, lineage, pipelines, push, rollup, sensors, single, stored
+from . import check, console, context, entities, kafka, lineage, mqtt, pipelines, push, rollup, sensors, single, stored
 from .measure import Settings
 
 PARTS = {
@@ -12,6 +12,7 @@ PARTS = {
     "push-shapes": push.run_shapes,
     "single": single.run,
     "kafka": kafka.run,
+    "mqtt": mqtt.run,
     "stored": stored.run,
     "rollup": rollup.run,
     "pipeline-latency": pipelines.run_latency,

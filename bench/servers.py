@@ -102,9 +102,9 @@ def project(folder: Path, contract: str) -> Iterator[Path]:
 
 
 @contextmanager
-def weir(project: Path, environment: Mapping[str, str] | None = None) -> Iterator[Weir]:
+def weir(project: Path, environment: Mapping[str, str] | None = None, *options: str) -> Iterator[Weir]:
     port, start = free_port(), time.perf_counter()
-    command = [WEIR, "serve", str(project), "--listen", f"127.0.0.1:{port}"]
+    command = [WEIR, "serve", str(project), "--listen", f"127.0.0.1:{port}", *options]
     with running(command, {"WEIR_ADMIN_TOKEN": TOKEN, **(environment or {})}) as process:
         wait_until(lambda: bool(Http(port).send("GET", "/healthz")), process)
         yield Weir(process, port, time.perf_counter() - start)

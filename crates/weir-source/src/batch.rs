@@ -63,6 +63,8 @@ impl Batch {
                 content.unwrap_or_else(Content::Unreadable)
             }
         };
+        // The time of receipt may be part of a key, so no two messages have the same.
+        self.received_at += 1;
         self.add(Item { content, message: Some(message.into()) });
     }
 

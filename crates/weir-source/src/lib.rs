@@ -15,6 +15,8 @@ pub mod line_protocol;
 mod mapping;
 mod mqtt;
 mod postgres;
+#[cfg(feature = "opcua")]
+mod opcua;
 mod preview;
 mod pushed;
 mod reading;

@@ -12,6 +12,8 @@ pub(crate) enum Settings {
     Folder(crate::folder::Settings),
     Http(Box<crate::feed::Settings>),
     Mqtt(crate::mqtt::Settings),
+    #[cfg(feature = "opcua")]
+    Opcua(Box<crate::opcua::Settings>),
     Sparkplug(crate::sparkplug::Settings),
     #[cfg(feature = "kafka")]
     Kafka(crate::kafka::Settings),
@@ -25,6 +27,8 @@ impl Settings {
             Self::Folder(settings) => settings.open(vault),
             Self::Http(settings) => settings.open(vault),
             Self::Mqtt(settings) => settings.open(vault),
+            #[cfg(feature = "opcua")]
+            Self::Opcua(settings) => settings.open(vault),
             Self::Sparkplug(settings) => settings.open(vault),
             #[cfg(feature = "kafka")]
             Self::Kafka(settings) => settings.open(vault),

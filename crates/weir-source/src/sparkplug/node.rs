@@ -97,7 +97,8 @@ impl Node {
         match (address.kind, is_of_node) {
             (Kind::Death, true) => {
                 // The will of an earlier connection can come after the birth of the next.
-                if session.zip(self.kept.session).is_none_or(|(ended, current)| ended == current) {
+                let is_earlier = |(ended, current): (u64, u64)| (current.wrapping_sub(ended) as i8) > 0;
+                if !session.zip(self.kept.session).is_some_and(is_earlier) {
                     (self.births, self.next_seq) = Default::default();
                     devices.extend(self.kept.eras.keys().map(|device| Device::silent(address.id_of(device))));
                 }

@@ -191,7 +191,7 @@ impl ServerOptions {
 
     fn start_logging(&self) {
         let level = std::env::var("WEIR_LOG").unwrap_or_else(|_| "info".to_owned());
-        let filter = EnvFilter::new(if level.contains('=') { level } else { format!("error,weir={level}") });
+        let filter = EnvFilter::new(if level.contains('=') { level } else { format!("error,opcua=off,weir={level}") });
         let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
         match self.log_format {
             TextOrJson::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),

@@ -81,6 +81,19 @@ const QUARANTINE: &str = "quarantine?stream=readings";
 const DISCARD: [(&str, &str); 2] = [("action", "discard"), ("reason", "a test")];
 
 #[test]
+fn the_connectors_page_shows_why_a_source_fails_and_pauses_it() {
+    let project = with_one_rejection();
+    project.source("line", "mqtt", "topics: [a]", "description: <b>Line 1</b>");
+    project.run(&["apply", "."]).expect(0);
+    project.connector_when("line", |it| it["state"] == "failing");
+    let visitor = Visitor::signed_in(&project, &project.token);
+    assert!(visitor.page("connectors").contains("the server has no MQTT listener"));
+    visitor.post("connectors", &[("action", "pause"), ("name", "line")]).send().unwrap();
+    let page = visitor.page("connectors");
+    assert!(page.contains("paused") && page.contains("&lt;b&gt;Line 1"), "{page}");
+}
+
+#[test]
 fn a_token_is_traded_for_a_cookie_that_ends_at_sign_out() {
     let project = with_one_rejection();
     let mut visitor = Visitor::new(&project);

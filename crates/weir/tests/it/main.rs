@@ -26,6 +26,7 @@ mod line_protocol;
 mod lineage;
 mod lookups;
 mod monitoring;
+mod mqtt;
 mod one_verdict;
 mod operating;
 mod partners;

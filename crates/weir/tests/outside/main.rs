@@ -13,6 +13,7 @@ mod ngsi;
 mod notices;
 mod odcs;
 mod outside_readers;
+mod plant;
 mod postgres;
 mod real_files;
 mod relay;

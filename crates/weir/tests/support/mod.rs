@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test binary uses its own part of this")]
 
 mod checking;
+mod publishing;
 mod receiver;
 mod verdicts;
 
@@ -16,6 +17,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::checking::*;
+pub use self::publishing::*;
 pub use self::receiver::*;
 pub use self::verdicts::*;
 
