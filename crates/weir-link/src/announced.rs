@@ -16,15 +16,12 @@ pub struct Device {
     pub id: String,
     /// The device that speaks for it.
     pub parent: Option<String>,
+    /// With none, no entity is made for it.
     pub properties: Vec<(&'static str, Value)>,
     pub is_silent: bool,
 }
 
 impl Device {
-    pub fn silent(id: String) -> Self {
-        Self { id, parent: None, properties: Vec::new(), is_silent: true }
-    }
-
     /// Its entity is of the type and has the prefix that the stream's contract gives to devices, if it gives any.
     pub async fn announce(
         devices: &[Self],
@@ -49,7 +46,7 @@ impl Device {
 
     fn write(&self, source: &str, link: &Link, transaction: &mut Transaction) -> Result<()> {
         let (id, kind) = (link.entity_id(&self.id), Kind::of(link));
-        if transaction.get(&id).is_none() && !self.is_silent {
+        if transaction.get(&id).is_none() && !self.properties.is_empty() {
             transaction.create(&id, kind.fragment())?;
         }
         let Some(entity) = kind.first(transaction.with_id(&id)) else { return Ok(()) };

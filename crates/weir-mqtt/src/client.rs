@@ -24,6 +24,8 @@ pub struct Client {
     last_id: u16,
     /// Those that came while it waited for something else.
     inbox: VecDeque<Publish>,
+    /// What ended the last `receive`, to be told once its messages are stored.
+    failure: Option<Error>,
 }
 
 fn unavailable(message: impl Into<String>) -> Error {
@@ -34,7 +36,7 @@ impl Client {
     pub async fn connect(socket: Box<dyn Socket>, version: Version, connect: Connect) -> Result<Self> {
         let (wire, keep_alive, pinged_at) = (Wire::new(socket, version), connect.keep_alive, Instant::now());
         let (welcome, inbox, pause) = (ConnectAck::default(), VecDeque::new(), Duration::from_secs(keep_alive.into()));
-        let mut client = Self { wire, welcome, pause, pinged_at, is_ping_open: true, last_id: 0, inbox };
+        let mut client = Self { wire, welcome, pause, pinged_at, is_ping_open: true, last_id: 0, inbox, failure: None };
         client.queue(connect)?;
         let hint = "check `tls`, `port`, and `version`, which is 3.1.1 for an older broker";
         let Packet::ConnectAck(welcome) = client.next().await.map_err(|error| error.hint(hint))? else {
@@ -115,8 +117,9 @@ impl Client {
 
     /// Waits for one message, and adds those that have arrived with it, up to about `most_bytes`.
     pub async fn receive(&mut self, most_bytes: usize) -> Result<Vec<Publish>> {
+        self.failure.take().map_or(Ok(()), Err)?;
         let (mut messages, mut bytes) = (Vec::from(std::mem::take(&mut self.inbox)), 0);
-        while bytes < most_bytes {
+        while bytes < most_bytes && self.failure.is_none() {
             let packet = if messages.is_empty() { Some(self.next().await) } else { self.next().now_or_never() };
             match packet {
                 Some(Ok(Packet::Publish(publish))) => {
@@ -125,8 +128,8 @@ impl Client {
                 }
                 Some(Ok(_)) => {}
                 Some(Err(error)) if messages.is_empty() => return Err(error),
-                // A connection that has failed fails again, once these are stored.
-                Some(Err(_)) | None => break,
+                Some(Err(error)) => self.failure = Some(error),
+                None => break,
             }
         }
         Ok(messages)

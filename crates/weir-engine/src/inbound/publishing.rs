@@ -9,6 +9,8 @@ use weir_stream::Intake;
 
 use crate::Session;
 
+const MOST_INTAKE_BYTES: usize = 16 << 20;
+
 /// What became of one message.
 #[derive(Debug, Clone, Default)]
 pub enum Fate {
@@ -86,9 +88,7 @@ impl Session {
         }
 
         let to_stream = async |(stream, Group(numbers, messages)): (String, Group)| {
-            let intake = Intake { items: messages.into_iter().map(as_pushed).collect(), ..Intake::default() };
-            let taking = async { self.take_in(&stream, &intake).await?.wait().await };
-            (numbers, taking.await.map(|taking| Received { refusals: taking.refusals, replies: Vec::new() }))
+            (numbers, self.push_messages(&stream, messages).await)
         };
         let to_source = async |((source, is_paused), Group(numbers, messages)): ((Arc<Opened>, bool), Group)| {
             let paused = || Error::new(ErrorKind::Unavailable, format!("`{}` is paused", source.connector.name));
@@ -105,6 +105,25 @@ impl Session {
             _ = test.receive(messages).await.map_err(|error| test.warn(error));
         }
         published
+    }
+
+    async fn push_messages(&self, stream: &str, messages: Vec<Message>) -> Result<Received> {
+        self.may_push(stream)?;
+        let (mut items, mut received, mut first) = (messages.into_iter().map(as_pushed), Received::default(), 0);
+        while items.len() > 0 {
+            // Each is decompressed only when its turn comes.
+            let (mut intake, mut bytes) = (Intake::default(), 0);
+            while bytes < MOST_INTAKE_BYTES
+                && let Some(item) = items.next()
+            {
+                bytes += item.content.bytes();
+                intake.items.push(item);
+            }
+            let refusals = self.take_in(stream, &intake).await?.wait().await?.refusals;
+            received.refusals.extend(refusals.into_iter().map(|(item, why)| (first + item, why)));
+            first += intake.items.len();
+        }
+        Ok(received)
     }
 
     /// Those that this session may write to, each with whether it is paused. To a sender, the others are not there.

@@ -16,6 +16,8 @@ pub(crate) use self::picking::{Document, Part, Pick};
 use self::tree::{Node, Step};
 pub(crate) use self::tree::{quote, start_member};
 
+const MOST_GROWTH: usize = 128;
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Mapping {
     payload: Payload,
@@ -126,9 +128,7 @@ impl Mapping {
             for (name, record) in only.map_or_else(|| self.records_in(top), |only| Ok(vec![(None, only)]))? {
                 let place = Place { message, top, record, is_delete, name, received_at: setting.received_at };
                 self.write_record(&place, is_tombstone, &mut out)?;
-                if out.len() > limits::BODY_BYTES {
-                    return Err(format!("its records take more than {} MiB", limits::BODY_BYTES >> 20));
-                }
+                check_growth(out.len(), bytes.len() + message.topic.len())?;
             }
         }
         out.pop();
@@ -194,6 +194,16 @@ impl Mapping {
             quote("delete", out);
         }
         out.push_str("}\n");
+        Ok(())
+    }
+}
+
+/// A few small messages must not fill the memory with what is made of them.
+pub(crate) fn check_growth(made_bytes: usize, message_bytes: usize) -> Result<(), String> {
+    let most = limits::BODY_BYTES.min(MOST_GROWTH * message_bytes + (16 << 10));
+    if made_bytes > most {
+        Err(format!("its records take more than {} bytes", text::grouped(most as u64)))
+    } else {
         Ok(())
     }
 }

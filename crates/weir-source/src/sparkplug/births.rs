@@ -7,12 +7,11 @@ use weir_core::{clock, text};
 
 use super::payload::{Held, Metric, Payload, time, type_name, value_of};
 use crate::Message;
+use crate::mapping::check_growth;
 use crate::reading::{Reading, Value};
 
 /// A long name before many short members must not multiply without end.
 const MOST_NAME_BYTES: usize = 4096;
-/// Nor must long names behind aliases.
-const MOST_BYTES: usize = weir_core::limits::BODY_BYTES;
 
 #[derive(Debug, Default)]
 pub(super) struct Birth {
@@ -86,6 +85,7 @@ pub(super) struct Reader<'a> {
     topic: &'a str,
     readings: Vec<Message>,
     bytes: usize,
+    message_bytes: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -96,7 +96,14 @@ impl<'a> Reader<'a> {
         (device, topic): (&'a str, &'a str),
         received_at: i64,
     ) -> Result<Vec<Message>, String> {
-        let mut reader = Self { birth, device, topic, readings: Vec::new(), bytes: 0 };
+        let mut reader = Self {
+            birth,
+            device,
+            topic,
+            readings: Vec::new(),
+            bytes: 0,
+            message_bytes: prost::Message::encoded_len(payload) + topic.len(),
+        };
         let sent_at = payload.timestamp.map_or_else(|| clock::to_rfc3339(received_at), time);
         reader.add("", &payload.metrics, (&sent_at, None)).map(|()| reader.readings)
     }
@@ -130,10 +137,8 @@ impl<'a> Reader<'a> {
                 None => Value::Null,
             };
             let reading = Reading { device: self.device, metric: &name, time, value, quality }.into_message(self.topic);
-            self.bytes += reading.payload.len() + self.topic.len() + size_of::<Message>();
-            if self.bytes > MOST_BYTES {
-                return Err(format!("its readings take more than {} MiB", MOST_BYTES >> 20));
-            }
+            self.bytes += reading.payload.len() + self.topic.len();
+            check_growth(self.bytes, self.message_bytes)?;
             self.readings.push(reading);
         }
         Ok(())

@@ -17,7 +17,7 @@ use weir_mqtt::topic;
 use weir_sink::{BrokerSettings, Vault};
 
 use self::births::{Birth, Reader};
-use self::node::{Address, Kind, Node};
+use self::node::{Address, Devices, Kind, Node};
 use self::payload::{BOOLEAN, Held, Metric, Payload};
 use crate::mqtt::{self, Received, Subscriber};
 use crate::{Batch, Inlet, Message, Source};
@@ -77,7 +77,7 @@ fn rebirth_request(Address { group, node, .. }: &Address) -> Message {
 
 impl Sparkplug {
     async fn read(nodes: &mut HashMap<String, Node>, messages: Vec<Message>, inlet: &Inlet) -> Result<Received> {
-        let (mut batch, mut received, mut devices) = (inlet.batch(), Received::default(), Vec::new());
+        let (mut batch, mut received, mut devices) = (inlet.batch(), Received::default(), Devices::default());
         let (mut heard, mut senders) = (BTreeSet::new(), Vec::new());
         for (number, message) in messages.iter().enumerate() {
             let readings = match decode(message) {
@@ -110,7 +110,7 @@ impl Sparkplug {
             node.is_kept_changed = false;
         }
         // First, since a record may need its entity for context.
-        inlet.describe(devices).await?;
+        inlet.describe(devices.0.into_values().collect()).await?;
         let refusals = inlet.queue(batch).await?.taking().await?.refusals;
         Ok(Received { refusals: refusals.into_iter().map(|(item, why)| (senders[item], why)).collect(), ..received })
     }

@@ -53,6 +53,17 @@ pub(super) struct Node {
     asked_at: Option<Instant>,
 }
 
+/// The last word on each entity, by id.
+#[derive(Default)]
+pub(super) struct Devices(pub BTreeMap<String, Device>);
+
+impl Devices {
+    fn silence(&mut self, id: String) {
+        let unborn = |id: &String| Device { id: id.clone(), parent: None, properties: Vec::new(), is_silent: true };
+        self.0.entry(id).or_insert_with_key(unborn).is_silent = true;
+    }
+}
+
 impl<'a> Address<'a> {
     /// `None` for commands and hosts' states, which carry no readings.
     pub fn of(topic: &'a str) -> Result<Option<Self>, String> {
@@ -90,7 +101,7 @@ impl Node {
         (address, topic): (&Address, &str),
         payload: &Payload,
         now: i64,
-        devices: &mut Vec<Device>,
+        devices: &mut Devices,
     ) -> Result<Vec<Message>, String> {
         let (is_of_node, id) = (address.device.is_empty(), address.id_of(address.device));
         let session = payload.metrics.iter().find(|it| it.name.as_deref() == Some("bdSeq")).and_then(|it| it.integer());
@@ -100,7 +111,7 @@ impl Node {
                 let is_earlier = |(ended, current): (u64, u64)| (current.wrapping_sub(ended) as i8) > 0;
                 if !session.zip(self.kept.session).is_some_and(is_earlier) {
                     (self.births, self.next_seq) = Default::default();
-                    devices.extend(self.kept.eras.keys().map(|device| Device::silent(address.id_of(device))));
+                    self.kept.eras.keys().for_each(|device| devices.silence(address.id_of(device)));
                 }
                 return Ok(Vec::new());
             }
@@ -108,7 +119,7 @@ impl Node {
                 if session != self.kept.session {
                     // Its will may never have been sent. Those that are still there are born again next.
                     let others = self.kept.eras.keys().filter(|device| !device.is_empty());
-                    devices.extend(others.map(|device| Device::silent(address.id_of(device))));
+                    others.for_each(|device| devices.silence(address.id_of(device)));
                 }
                 self.births.clear();
                 (self.kept.session, self.is_kept_changed, self.wants_rebirth) = (session, true, false);
@@ -119,7 +130,7 @@ impl Node {
         match address.kind {
             Kind::Death => {
                 self.births.remove(address.device);
-                devices.extend(self.kept.eras.contains_key(address.device).then(|| Device::silent(id)));
+                devices.silence(id);
                 return Ok(Vec::new());
             }
             Kind::Birth => {
@@ -128,12 +139,10 @@ impl Node {
                 self.note_era(address.device, &birth, now)?;
                 let parent = (!is_of_node).then(|| address.id_of(""));
                 let about = json!({"group": address.group, "node": address.node, "metrics": birth.metrics()});
-                devices.push(Device {
-                    id: id.clone(),
-                    parent,
-                    properties: vec![("sparkplug", about)],
-                    is_silent: false,
-                });
+                devices.0.insert(
+                    id.clone(),
+                    Device { id: id.clone(), parent, properties: vec![("sparkplug", about)], is_silent: false },
+                );
                 self.births.insert(address.device.to_owned(), birth);
             }
             Kind::Data => {}
