@@ -1,197 +1,160 @@
-//! A session with a server, at an address that is granted and with a certificate that is the expected one.
+//! A session. The library would make a new one after each restart of Weir, so Weir activates its own.
 
-use std::io::Write;
-use std::net::SocketAddr;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use opcua::client::{Client, ClientBuilder, IdentityToken, Session};
-use opcua::crypto::{PrivateKey, SecurityPolicy, X509};
-use opcua::types::{EndpointDescription, MessageSecurityMode, StatusCode};
-use serde::Deserialize;
-use sha2::{Digest, Sha256};
+use opcua::client::services::{CloseSession, CreateSession, Publish};
+use opcua::client::transport::{TcpConnector, TransportPollResult};
+use opcua::client::{Session, UARequest};
+use opcua::core::ResponseMessage;
+use opcua::crypto::{SecurityPolicy, X509, create_signature_data, legacy_encrypt_secret};
+use opcua::types::{
+    ActivateSessionRequest, AnonymousIdentityToken, ApplicationDescription, ApplicationType, ByteString,
+    ExtensionObject, NodeId, RequestHeader, SignatureData, UserNameIdentityToken, UserTokenType,
+};
+use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
-use url::Url;
-use weir_core::{Context, Error, ErrorKind, Result, limits};
-use weir_sink::{Permit, Vault, first_that_answers};
+use weir_core::{Error, Result};
 
-use super::{Settings, failed};
+use super::failed;
+use super::server::{Files, Server, TIMEOUT};
 
-pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
-const DEFAULT_PORT: u16 = 4840;
-const PREPARING: &str = "preparing certificates";
+const SIGNING_IN: &str = "signing in";
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Security {
-    #[default]
-    Encrypt,
-    Sign,
-    None,
+/// What takes a session up again, together with the key and the password that opened it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Ticket {
+    token: String,
+    /// The server's last, in base64.
+    nonce: String,
 }
 
-pub(super) struct Server {
-    pub url: Url,
-    permit: Permit,
-    mode: MessageSecurityMode,
-    fingerprint: Option<String>,
-    /// Weir's certificate and key, in PEM.
-    own: Option<(String, String)>,
-    application_uri: String,
-    identity: IdentityToken,
-}
-
-/// It closes its session when it is dropped, since a controller has room for only a few.
 pub(super) struct Connection {
     pub session: Arc<Session>,
-    deletes_subscriptions: bool,
-    held: Option<(AbortOnDropHandle<StatusCode>, Files)>,
+    pub ticket: Ticket,
+    /// If not, its session is closed when it is dropped, since a controller has room for only a few.
+    pub is_kept: bool,
+    held: Option<(AbortOnDropHandle<()>, Files)>,
 }
 
-/// The library reads certificates and keys from files only. The key's has no name, so no crash can leave it behind.
-struct Files {
-    folder: tempfile::TempDir,
-    key: std::fs::File,
+impl Connection {
+    /// A secure channel, with no session on it yet.
+    pub async fn open(session: Arc<Session>, files: Files) -> Result<Self> {
+        let connector =
+            TcpConnector::new(session.endpoint_info().endpoint.endpoint_url.as_ref()).map_err(failed("url"))?;
+        let opened = session.channel().connect_no_retry(&connector).await;
+        let mut transport =
+            opened.map_err(failed("opening a channel, for which the server must trust Weir's certificate"))?;
+        let polling =
+            tokio::spawn(async move { while !matches!(transport.poll().await, TransportPollResult::Closed(_)) {} });
+        Ok(Self {
+            session,
+            ticket: Ticket::default(),
+            is_kept: true,
+            held: Some((AbortOnDropHandle::new(polling), files)),
+        })
+    }
+
+    pub async fn create(mut self, server: &Server, client: &opcua::client::Client, keep: Duration) -> Result<Self> {
+        let (session, store) = (&self.session, client.certificate_store());
+        let endpoint = &session.endpoint_info().endpoint;
+        let description = ApplicationDescription {
+            application_uri: server.application_uri.as_str().into(),
+            application_name: "Weir".into(),
+            application_type: ApplicationType::Client,
+            ..ApplicationDescription::default()
+        };
+        let request = CreateSession::new_manual(
+            store,
+            endpoint,
+            session.session_id(),
+            TIMEOUT,
+            NodeId::null(),
+            session.request_handle(),
+        )
+        .client_description(description)
+        .client_cert_from_store(store)
+        .endpoint_url(server.url.as_str())
+        .session_name("Weir")
+        .session_timeout(keep.max(TIMEOUT).as_secs_f64() * 1000.0);
+        let created = request.send(session.channel()).await.map_err(failed("opening a session"))?;
+        self.is_kept = false;
+        let ticket =
+            Ticket { token: created.authentication_token.to_string(), nonce: created.server_nonce.as_base64() };
+        self.activate(server, ticket).await
+    }
+
+    pub async fn activate(mut self, server: &Server, Ticket { token, nonce }: Ticket) -> Result<Self> {
+        let (endpoint, nonce) =
+            (&self.session.endpoint_info().endpoint, ByteString::from_base64(&nonce).unwrap_or_default());
+        self.session.channel().set_auth_token(token.parse().unwrap_or_default());
+        let policy = SecurityPolicy::from_uri(endpoint.security_policy_uri.as_ref());
+        let certificate = X509::from_byte_string(&endpoint.server_certificate).ok();
+        let client_signature = match server.key().zip(certificate.as_ref()) {
+            Some((key, theirs)) => {
+                create_signature_data(&key, policy, &theirs.as_byte_string(), &nonce).map_err(failed(SIGNING_IN))?
+            }
+            None => SignatureData::null(),
+        };
+        let kind = if server.user.is_some() { UserTokenType::UserName } else { UserTokenType::Anonymous };
+        let way = endpoint
+            .find_policy(kind)
+            .ok_or_else(|| Error::invalid(format!("the server has no sign-in of the kind {kind:?}")))?;
+        let user_identity_token = match &server.user {
+            None => ExtensionObject::from_message(AnonymousIdentityToken { policy_id: way.policy_id.clone() }),
+            Some((user, password)) => {
+                let sealed = legacy_encrypt_secret(
+                    policy,
+                    endpoint.security_mode,
+                    way,
+                    nonce.as_ref(),
+                    &certificate,
+                    password.as_bytes(),
+                );
+                let sealed = sealed.map_err(failed(SIGNING_IN))?;
+                ExtensionObject::from_message(UserNameIdentityToken {
+                    policy_id: sealed.policy,
+                    user_name: user.as_str().into(),
+                    password: sealed.secret,
+                    encryption_algorithm: sealed.encryption_algorithm,
+                })
+            }
+        };
+        let request_header = header(&self.session);
+        let request =
+            ActivateSessionRequest { request_header, client_signature, user_identity_token, ..Default::default() };
+        let status = match self.session.channel().send(request, TIMEOUT).await.map_err(failed(SIGNING_IN))? {
+            ResponseMessage::ActivateSession(answer) if answer.response_header.service_result.is_good() => {
+                self.ticket = Ticket { token, nonce: answer.server_nonce.as_base64() };
+                return Ok(self);
+            }
+            other => other.response_header().service_result,
+        };
+        Err(Error::invalid(format!("the server refused the session: {status}; check `user` and `password`")))
+    }
+
+    pub async fn close(mut self) {
+        self.is_kept = true;
+        close(&self.session).await
+    }
 }
 
-impl Server {
-    pub fn new(settings: &Settings, vault: &mut Vault) -> Result<Self> {
-        let url = Url::parse(&settings.url).ok().filter(|it| it.scheme() == "opc.tcp" && it.has_host());
-        let url = url.filter(|url| url.username().is_empty() && url.password().is_none());
-        let url = url.ok_or_else(|| Error::invalid("`url` is not like opc.tcp://HOST:4840/PATH"))?;
-        vault.permit.check_host(url.host_str().unwrap_or_default(), url.port().unwrap_or(DEFAULT_PORT))?;
-        let own = match (settings.security, &settings.certificate, &settings.key) {
-            (Security::None, ..) if settings.server_fingerprint.is_some() => {
-                return Err(Error::invalid("with `security: none`, nothing would check `server_fingerprint`"));
-            }
-            (Security::None, ..) => None,
-            (_, Some(certificate), Some(key)) => Some((vault.secret(certificate)?, vault.secret(key)?)),
-            _ => {
-                return Err(Error::invalid("a signed or encrypted session needs `certificate` and `key`")
-                    .hint("docs/opcua.md shows how to make them; `security: none` goes without"));
-            }
-        };
-        let application_uri = settings.application_uri.clone().unwrap_or_else(|| "urn:weir".to_owned());
-        if let Some((certificate, key)) = &own {
-            X509::from_pem(certificate.as_bytes())
-                .map_err(|_| Error::invalid("`certificate` is not a certificate in PEM"))?;
-            PrivateKey::from_pem(key.as_bytes()).map_err(|_| Error::invalid("`key` is not an RSA key in PEM"))?;
-        }
-        let identity = match (&settings.user, &settings.password) {
-            (Some(user), Some(password)) => IdentityToken::new_user_name(vault.text(user)?, vault.secret(password)?),
-            (None, None) => IdentityToken::Anonymous,
-            _ => return Err(Error::invalid("`user` and `password` go together")),
-        };
-        let mode = match settings.security {
-            Security::Encrypt => MessageSecurityMode::SignAndEncrypt,
-            Security::Sign => MessageSecurityMode::Sign,
-            Security::None => MessageSecurityMode::None,
-        };
-        let fingerprint = settings.server_fingerprint.as_ref().map(|it| it.replace(':', "").to_lowercase());
-        Ok(Self { url, permit: vault.permit.clone(), mode, fingerprint, own, application_uri, identity })
-    }
+/// The library makes these only as part of a request.
+fn header(session: &Session) -> RequestHeader {
+    Publish::new(session).timeout(TIMEOUT).header().clone()
+}
 
-    pub async fn connect(&self, is_passing: bool) -> Result<Connection> {
-        let (host, port) = (self.url.host_str().unwrap_or_default(), self.url.port().unwrap_or(DEFAULT_PORT));
-        let reach = |address| async move {
-            let silence = |_| Error::new(ErrorKind::Unavailable, format!("{} does not answer", self.url));
-            tokio::time::timeout(TIMEOUT, self.connect_to(address, is_passing)).await.map_err(silence)?
-        };
-        first_that_answers(self.permit.resolve(host, port).await?, reach).await
-    }
-
-    async fn connect_to(&self, address: SocketAddr, is_passing: bool) -> Result<Connection> {
-        // The address that was checked, and never the one that the server says it has.
-        let (url, (mut client, files)) = (format!("opc.tcp://{address}{}", self.url.path()), self.client()?);
-        let offered =
-            client.get_server_endpoints_from_url(url.as_str()).await.map_err(failed("cannot reach the server"))?;
-        let endpoint = EndpointDescription { endpoint_url: url.into(), ..self.choose(offered)? };
-        let (session, events) =
-            client.connect_to_endpoint_directly(endpoint, self.identity.clone()).map_err(failed("connecting"))?;
-        session.disable_reconnects();
-        let mut events = AbortOnDropHandle::new(events.spawn());
-        tokio::select! {
-            true = session.wait_for_connection() => {}
-            ended = &mut events => {
-                let status = ended.context("connecting")?;
-                return Err(Error::invalid(format!(
-                    "the server refused the session: {status}; check `user` and `password`, and that it trusts Weir's certificate"
-                )));
-            }
-        }
-        Ok(Connection { session, deletes_subscriptions: is_passing, held: Some((events, files)) })
-    }
-
-    fn choose(&self, offered: Vec<EndpointDescription>) -> Result<EndpointDescription> {
-        let policy = |it: &EndpointDescription| SecurityPolicy::from_uri(it.security_policy_uri.as_ref());
-        let fits = |it: &&EndpointDescription| {
-            let is_tcp = it.endpoint_url.as_ref().starts_with("opc.tcp");
-            is_tcp && it.security_mode == self.mode && policy(it).is_supported() && !policy(it).is_deprecated()
-        };
-        let endpoint = offered.iter().filter(fits).max_by_key(|it| it.security_level).ok_or_else(|| {
-            let name = |it: &EndpointDescription| {
-                format!(
-                    "{:?} with {}",
-                    it.security_mode,
-                    it.security_policy_uri.as_ref().rsplit('#').next().unwrap_or_default()
-                )
-            };
-            let names = weir_core::text::listed(&offered.iter().map(name).collect::<Vec<_>>(), 10);
-            Error::invalid(format!("the server has no current endpoint for this `security`; it offers {names}"))
-        })?;
-        if self.mode == MessageSecurityMode::None {
-            return Ok(endpoint.clone());
-        }
-        let certificate =
-            X509::from_byte_string(&endpoint.server_certificate).map_err(failed("the server's certificate"))?;
-        match hex::encode(Sha256::digest(certificate.as_byte_string())) {
-            seen if Some(&seen) == self.fingerprint.as_ref() => Ok(endpoint.clone()),
-            seen => Err(Error::invalid(format!(
-                "the server's certificate has the SHA-256 fingerprint {seen}; if that is the right one, give it as `server_fingerprint`"
-            ))),
-        }
-    }
-
-    fn client(&self) -> Result<(Client, Files)> {
-        let mut files =
-            Files { folder: tempfile::tempdir().context(PREPARING)?, key: tempfile::tempfile().context(PREPARING)? };
-        let certificate_path = files.folder.path().join("own.pem");
-        if let Some((certificate, key)) = &self.own {
-            std::fs::write(&certificate_path, certificate)
-                .and(files.key.write_all(key.as_bytes()))
-                .context(PREPARING)?;
-        }
-        let builder = ClientBuilder::new()
-            .application_name("Weir")
-            .application_uri(&self.application_uri)
-            .session_name("Weir")
-            .pki_dir(files.folder.path())
-            .certificate_path(certificate_path)
-            .private_key_path(format!("/dev/fd/{}", files.key.as_raw_fd()))
-            // `choose` lets only the one certificate through.
-            .trust_server_certs(true)
-            .verify_server_certs(false)
-            .ignore_clock_skew(true)
-            .session_retry_limit(0)
-            .recreate_subscriptions(false)
-            .request_timeout(TIMEOUT)
-            .max_message_size(limits::RECORD_BYTES)
-            .max_chunk_count(4096)
-            .max_array_length(1 << 20)
-            .max_string_length(limits::RECORD_BYTES)
-            .max_byte_string_length(limits::RECORD_BYTES);
-        Ok((builder.client().map_err(|faults| Error::invalid(faults.join("; ")))?, files))
-    }
+async fn close(session: &Session) {
+    let RequestHeader { authentication_token, request_handle, .. } = header(session);
+    let request = CloseSession::new_manual(session.session_id(), TIMEOUT, authentication_token, request_handle);
+    let _ = request.delete_subscriptions(true).send(session.channel()).await;
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let (session, deletes, held) = (self.session.clone(), self.deletes_subscriptions, self.held.take());
-        let close = async move {
-            let _ = tokio::time::timeout(TIMEOUT, session.disconnect_inner(deletes, true)).await;
-            drop(held);
-        };
-        _ = tokio::runtime::Handle::try_current().map(|runtime| runtime.spawn(close));
+        if let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| !self.is_kept) {
+            let (session, held) = (self.session.clone(), self.held.take());
+            runtime.spawn(async move { (close(&session).await, drop(held)) });
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod connection;
 mod nodes;
+mod server;
 mod subscription;
 mod values;
 
@@ -9,14 +10,19 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use indexmap::IndexMap;
-use serde::Deserialize;
-use weir_core::{Error, ErrorKind, Result};
+use opcua::types::{AttributeId, VariableId};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use weir_core::{Context, Error, ErrorKind, Result};
 use weir_sink::{Secret, Span, Text, Vault};
 
-use self::connection::{Security, Server};
+use self::connection::{Connection, Ticket};
 use self::nodes::NodeName;
-use self::subscription::Subscription;
+use self::server::{Security, Server};
+use self::subscription::{Past, Subscription};
 use crate::{Inlet, Source};
+
+const VISIT: &str = "session";
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -48,6 +54,15 @@ struct Wanted {
 struct OpcUa {
     server: Server,
     wanted: Wanted,
+    last_visit: Mutex<Option<Visit>>,
+}
+
+/// The cursor of the session.
+#[derive(Clone, Serialize, Deserialize)]
+struct Visit {
+    /// A server that has restarted may have given the same token, or subscription id, to another client.
+    server_start: String,
+    ticket: Ticket,
 }
 
 impl Settings {
@@ -61,7 +76,24 @@ impl Settings {
         let span = |span: Option<Span>, seconds| span.map_or(Duration::from_secs(seconds), |Span(span)| span);
         let wanted =
             Wanted { nodes, every: span(self.every, 1), queue: self.queue.unwrap_or(1000), keep: span(self.keep, 600) };
-        Ok(Box::new(OpcUa { server: Server::new(self, vault)?, wanted }))
+        Ok(Box::new(OpcUa { server: Server::new(self, vault)?, wanted, last_visit: Mutex::default() }))
+    }
+}
+
+impl OpcUa {
+    /// Also gives the server's time of start.
+    async fn connect(&self, last: Option<&Visit>) -> Result<(Connection, String, Past)> {
+        let fresh = self.server.connect(None, self.wanted.keep).await?;
+        let start =
+            nodes::read(&fresh.session, VariableId::Server_ServerStatus_StartTime.into(), AttributeId::Value).await?;
+        let start = format!("{start:?}");
+        let Some(last) = last.filter(|last| last.server_start == start) else {
+            return Ok((fresh, start, Past::Nothing));
+        };
+        Ok(match self.server.connect(Some(&last.ticket), self.wanted.keep).await {
+            Ok(resumed) => (resumed, start, Past::Session),
+            Err(_) => (fresh, start, Past::Server),
+        })
     }
 }
 
@@ -72,8 +104,27 @@ impl Source for OpcUa {
     }
 
     async fn run(&self, inlet: &Inlet) -> Result<()> {
-        let connection = self.server.connect(inlet.is_preview()).await?;
-        Subscription::open(&connection.session, &self.wanted, inlet).await?.follow().await
+        let last = inlet.cursor_of(VISIT).await?.and_then(|text| serde_json::from_str(&text).ok());
+        let (mut connection, server_start, past) = self.connect(last.as_ref().filter(|_| !inlet.is_preview())).await?;
+        let session = connection.session.clone();
+        let visit = Visit { server_start, ticket: connection.ticket.clone() };
+        let mut batch = inlet.batch();
+        batch.cursor_of(VISIT, serde_json::to_string(&visit).context("keeping a session")?);
+        if matches!(past, Past::Nothing) {
+            Subscription::forget(&mut batch);
+        }
+        inlet.take(batch).await?;
+        (connection.is_kept, *self.last_visit.lock()) = (!inlet.is_preview(), Some(visit));
+        let gap = last
+            .filter(|_| !inlet.is_preview())
+            .map(|_| "it subscribed anew, so changes since its last record may be missing");
+        Subscription::open(&session, (past, gap), &self.wanted, inlet).await?.follow().await
+    }
+
+    async fn remove(&self) -> Result<()> {
+        let Some(last) = self.last_visit.lock().clone() else { return Ok(()) };
+        self.connect(Some(&last)).await?.0.close().await;
+        Ok(())
     }
 }
 

@@ -1,22 +1,22 @@
-//! A subscription that outlives Weir's session. After a restart it is transferred to the new one, and the server sends
-//! again what was not acknowledged.
+//! A subscription that outlives Weir's connection. The server sends again what was not acknowledged.
 
 use std::time::Duration;
 
 use opcua::client::services::{
-    CreateMonitoredItems, CreateSubscription, DeleteSubscriptions, Publish, Republish, TransferSubscriptions,
+    CreateMonitoredItems, CreateSubscription, DeleteSubscriptions, Publish, Republish, SetPublishingMode,
+    TransferSubscriptions,
 };
 use opcua::client::{Session, UARequest};
 use opcua::types::{
-    AttributeId, DataChangeNotification, MonitoredItemCreateRequest, MonitoringMode, MonitoringParameters, NodeId,
-    NotificationMessage, StatusChangeNotification, SubscriptionAcknowledgement, TimestampsToReturn, VariableId,
+    DataChangeNotification, MonitoredItemCreateRequest, MonitoringMode, MonitoringParameters, NodeId,
+    NotificationMessage, StatusChangeNotification, SubscriptionAcknowledgement, TimestampsToReturn,
 };
 use serde::{Deserialize, Serialize};
 use weir_core::{Context, Error, ErrorKind, Result, text};
 
-use super::connection::TIMEOUT;
+use super::server::TIMEOUT;
 use super::{Wanted, failed, nodes, values};
-use crate::Inlet;
+use crate::{Batch, Inlet};
 
 const KEPT: &str = "subscription";
 const KEEP_ALIVE: Duration = Duration::from_secs(2);
@@ -27,14 +27,21 @@ const MOST_VALUES_PER_MESSAGE: u32 = 10_000;
 #[derive(Serialize, Deserialize)]
 struct Kept {
     id: u32,
-    /// A server that has restarted may have given the same id to another client.
-    server_start: String,
+
     made_for: String,
     /// That of the first name. It is random, so that another subscription's values are never taken for these.
     first_handle: u32,
     names: Vec<String>,
     /// Of the nodes that the server would not monitor.
     warning: Option<String>,
+}
+
+/// What is still the same as when the last subscription was followed.
+#[derive(Clone, Copy)]
+pub(super) enum Past {
+    Session,
+    Server,
+    Nothing,
 }
 
 pub(super) struct Subscription<'a> {
@@ -45,17 +52,22 @@ pub(super) struct Subscription<'a> {
 }
 
 impl<'a> Subscription<'a> {
-    pub async fn open(session: &'a Session, wanted: &Wanted, inlet: &'a Inlet) -> Result<Self> {
-        let start = nodes::read(session, VariableId::Server_ServerStatus_StartTime.into(), AttributeId::Value).await?;
-        let server_start = format!("{start:?}");
+    pub fn forget(batch: &mut Batch) {
+        batch.cursor_of(KEPT, String::new());
+    }
+
+    /// `gap` is the warning for when the last one cannot be taken up.
+    pub async fn open(
+        session: &'a Session,
+        (past, gap): (Past, Option<&str>),
+        wanted: &Wanted,
+        inlet: &'a Inlet,
+    ) -> Result<Self> {
         let made_for = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(format!("{wanted:?}").as_bytes()));
         let earlier = inlet.cursor_of(KEPT).await?.and_then(|text| serde_json::from_str::<Kept>(&text).ok());
-        let earlier = earlier.filter(|_| !inlet.is_preview());
-        let had_one = earlier.is_some();
-        if let Some(kept) = earlier.filter(|kept| kept.server_start == server_start) {
-            let transfer = TransferSubscriptions::new(session).subscription(kept.id).send(session.channel()).await;
-            let results = transfer.ok().and_then(|answer| answer.results).unwrap_or_default();
-            match results.first().is_some_and(|result| result.status_code.is_good()) {
+
+        if let Some(kept) = earlier {
+            match take_up(session, kept.id, past).await {
                 true if kept.made_for == made_for => {
                     let stored = inlet.cursor().await?.and_then(|text| text.parse().ok()).unwrap_or(0);
                     return Ok(Self { session, inlet, kept, stored }.announced(None));
@@ -75,11 +87,11 @@ impl<'a> Subscription<'a> {
             }
         };
         let names = variables.into_iter().map(|(name, _)| name).collect();
-        let (kept, mut batch) = (Kept { id, server_start, made_for, first_handle, names, warning }, inlet.batch());
+        let (kept, mut batch) = (Kept { id, made_for, first_handle, names, warning }, inlet.batch());
         batch.cursor_of(KEPT, serde_json::to_string(&kept).context("keeping a subscription")?);
         batch.cursor("0".to_owned());
         inlet.take(batch).await?;
-        let gap = had_one.then_some("it subscribed anew, so changes since its last record may be missing");
+
         Ok(Self { session, inlet, kept, stored: 0 }.announced(gap))
     }
 
@@ -150,7 +162,7 @@ impl<'a> Subscription<'a> {
             let Some(name) = self.kept.names.get(item.client_handle.wrapping_sub(self.kept.first_handle) as usize)
             else {
                 let mut forget = self.inlet.batch();
-                forget.cursor_of(KEPT, String::new());
+                Self::forget(&mut forget);
                 self.inlet.take(forget).await?;
                 return Err(Error::new(ErrorKind::Unavailable, "the server sent values that were not asked for"));
             };
@@ -162,6 +174,21 @@ impl<'a> Subscription<'a> {
         }
         batch.cursor(sequence_number.to_string());
         self.inlet.take(batch).await.map(|_| self.stored = sequence_number)
+    }
+}
+
+/// Says whether the session has the subscription now.
+async fn take_up(session: &Session, id: u32, past: Past) -> bool {
+    match past {
+        Past::Session => {
+            let answer = SetPublishingMode::new(true, session).subscription(id).send(session.channel()).await;
+            answer.is_ok_and(|it| it.results.iter().flatten().any(|status| status.is_good()))
+        }
+        Past::Server => {
+            let answer = TransferSubscriptions::new(session).subscription(id).send(session.channel()).await;
+            answer.is_ok_and(|it| it.results.iter().flatten().any(|result| result.status_code.is_good()))
+        }
+        Past::Nothing => false,
     }
 }
 

@@ -111,7 +111,7 @@ fn a_test_shows_verdicts_and_stores_and_acknowledges_nothing() {
             test.is_finished().then_some(())
         });
         let accepted = r#"accepted    {"device":"a","at":"2026-01-01T00:00:00Z","value":1"#;
-        test.join().unwrap().expect(1).says("site/a").says(accepted).says("`260`");
+        test.join().unwrap().expect(1).says("site/a").says(accepted).says("is above the maximum");
     });
     assert_eq!(project.verdicts(), json!([[0, 0, 0], [], []]));
 }

@@ -36,7 +36,7 @@ fn paho_publishes_to_the_listener_over_tls_at_each_qos_and_hears_why_in_version_
     assert_eq!(project.count("readings"), 6);
 
     let refusal = paho.ask(&format!("publish('weir/readings', '{}')", reading("a", 0, 260)));
-    assert!(refusal[0] == 0x99 && refusal[1].as_str().unwrap().contains("quarantined: value: `260`"), "{refusal}");
+    assert!(refusal[0] == 0x99 && refusal[1].as_str().unwrap().contains("quarantined: value: `260.0`"), "{refusal}");
     let refusal = paho.ask("publish('weir/redings', '{}')");
     assert!(refusal[0] == 0x90 && refusal[1].as_str().unwrap().contains("did you mean `readings`?"), "{refusal}");
     let latin = format!("b'device,at,value\\n\\xe9,{},1', ContentType='text/csv; charset=latin1'", time(0));

@@ -68,7 +68,8 @@ fn a_secured_session_needs_the_servers_fingerprint_and_the_right_password() {
     let (mut project, address) = (Project::new(), unused_address());
     let (_, (own, key)) = (certificate(&project, "server"), certificate(&project, "weir"));
     let mut server = server(&project, &address, "0, True");
-    project.start_granting(&[("OWN", &own), ("KEY", &key), ("RIGHT", "right"), ("WRONG", "wrong")], &[]);
+    let secrets = [("OWN", &*own), ("KEY", &key), ("RIGHT", "right"), ("WRONG", "wrong")];
+    project.start_granting(&secrets, &[]);
     let apply = |password: &str, more: &str| {
         let own =
             format!("certificate: {{secret: OWN}}, key: {{secret: KEY}}, user: weir, password: {{secret: {password}}}");
@@ -93,6 +94,11 @@ fn a_secured_session_needs_the_servers_fingerprint_and_the_right_password() {
         server.ask(&format!("wait(write('flow', {second}, {second}.0))"));
         project.await_rows(&format!("readings where value = {second}"), 1);
     }
+
+    project.kill();
+    [3, 4].iter().for_each(|second| _ = server.ask(&format!("wait(write('flow', {second}, {second}.0))")));
+    project.start_granting(&secrets, &[]);
+    project.await_rows("readings where value > 2", 2);
 }
 
 #[test]
@@ -130,4 +136,6 @@ fn a_subscription_outlives_kills_and_pauses_and_a_new_one_follows_the_servers_re
     await_more(&mut plc);
     let written = plc.ask("end_flood()").as_u64().unwrap();
     project.await_rows("readings", written + 1);
+    project.run(&["connectors", "delete", "plc"]).expect(0);
+    assert_eq!(plc.ask("len(server.iserver.subscription_service.subscriptions)"), 0);
 }
