@@ -14,9 +14,9 @@ mod kafka;
 pub mod line_protocol;
 mod mapping;
 mod mqtt;
-mod postgres;
 #[cfg(feature = "opcua")]
 mod opcua;
+mod postgres;
 mod preview;
 mod pushed;
 mod reading;

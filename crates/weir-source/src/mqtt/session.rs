@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
+
 use serde::{Deserialize, Serialize};
 use weir_core::{Context, Error, Result, clock};
 use weir_mqtt::packets::Connect;
@@ -22,8 +22,6 @@ pub(super) struct Session {
     broker: Broker,
     subscriber: Arc<dyn Subscriber>,
     takes_retained: bool,
-    /// As it last connected.
-    client_id: Mutex<Option<String>>,
 }
 
 /// The source's cursor. The id is made up once, so that two servers with the same project do not take each other's session.
@@ -34,6 +32,10 @@ struct Kept {
 }
 
 impl Kept {
+    async fn load(inlet: &Inlet) -> Result<Option<Self>> {
+        Ok(inlet.cursor().await?.and_then(|text| serde_json::from_str(&text).ok()))
+    }
+
     async fn store(&self, inlet: &Inlet) -> Result<()> {
         let mut batch = inlet.batch();
         batch.cursor(serde_json::to_string(self).context("keeping a session")?);
@@ -43,16 +45,15 @@ impl Kept {
 
 impl Session {
     pub fn new(broker: Broker, subscriber: Arc<dyn Subscriber>, takes_retained: bool) -> Self {
-        let client_id = Mutex::new(broker.client_id.clone());
-        Self { broker, subscriber, takes_retained, client_id }
+        Self { broker, subscriber, takes_retained }
     }
 
     async fn resume(&self, inlet: &Inlet) -> Result<Client> {
-        let stored: Option<Kept> = inlet.cursor().await?.and_then(|text| serde_json::from_str(&text).ok());
+        let stored = Kept::load(inlet).await?;
         let (filters, since) = (self.subscriber.filters(), clock::now_micros());
         let known = self.broker.client_id.clone().or(stored.as_ref().map(|it| it.client_id.clone()));
-        let client_id = known.or(self.client_id.lock().clone()).unwrap_or_else(Broker::new_client_id);
-        *self.client_id.lock() = Some(client_id.clone());
+        let client_id = known.unwrap_or_else(Broker::new_client_id);
+
         let will = self.subscriber.presence(false, since);
         let connect = Connect {
             client_id: client_id.as_str().into(),
@@ -126,8 +127,8 @@ impl Source for Session {
     }
 
     /// Ends the session, or the broker would queue messages for it for ever.
-    async fn remove(&self, _: &Inlet) -> Result<()> {
-        let Some(client_id) = self.client_id.lock().clone() else { return Ok(()) };
+    async fn remove(&self, inlet: &Inlet) -> Result<()> {
+        let Some(Kept { client_id, .. }) = Kept::load(inlet).await? else { return Ok(()) };
         self.broker
             .connect(Connect { client_id: client_id.into(), ..Broker::passing_visit() })
             .await?

@@ -11,7 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use opcua::types::{AttributeId, VariableId};
-use parking_lot::Mutex;
+
 use serde::{Deserialize, Serialize};
 use weir_core::{Context, Error, ErrorKind, Result};
 use weir_sink::{Secret, Span, Text, Vault};
@@ -54,11 +54,10 @@ struct Wanted {
 struct OpcUa {
     server: Server,
     wanted: Wanted,
-    last_visit: Mutex<Option<Visit>>,
 }
 
 /// The cursor of the session.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Visit {
     /// A server that has restarted may have given the same token, or subscription id, to another client.
     server_start: String,
@@ -76,7 +75,14 @@ impl Settings {
         let span = |span: Option<Span>, seconds| span.map_or(Duration::from_secs(seconds), |Span(span)| span);
         let wanted =
             Wanted { nodes, every: span(self.every, 1), queue: self.queue.unwrap_or(1000), keep: span(self.keep, 600) };
-        Ok(Box::new(OpcUa { server: Server::new(self, vault)?, wanted, last_visit: Mutex::default() }))
+        Ok(Box::new(OpcUa { server: Server::new(self, vault)?, wanted }))
+    }
+}
+
+impl Visit {
+    async fn last(inlet: &Inlet) -> Result<Option<Self>> {
+        let stored = inlet.cursor_of(VISIT).await?.filter(|_| !inlet.is_preview());
+        Ok(stored.and_then(|text| serde_json::from_str(&text).ok()))
     }
 }
 
@@ -104,8 +110,8 @@ impl Source for OpcUa {
     }
 
     async fn run(&self, inlet: &Inlet) -> Result<()> {
-        let last = inlet.cursor_of(VISIT).await?.and_then(|text| serde_json::from_str(&text).ok());
-        let (mut connection, server_start, past) = self.connect(last.as_ref().filter(|_| !inlet.is_preview())).await?;
+        let last = Visit::last(inlet).await?;
+        let (mut connection, server_start, past) = self.connect(last.as_ref()).await?;
         let session = connection.session.clone();
         let visit = Visit { server_start, ticket: connection.ticket.clone() };
         let mut batch = inlet.batch();
@@ -114,15 +120,13 @@ impl Source for OpcUa {
             Subscription::forget(&mut batch);
         }
         inlet.take(batch).await?;
-        (connection.is_kept, *self.last_visit.lock()) = (!inlet.is_preview(), Some(visit));
-        let gap = last
-            .filter(|_| !inlet.is_preview())
-            .map(|_| "it subscribed anew, so changes since its last record may be missing");
+        connection.is_kept = !inlet.is_preview();
+        let gap = last.map(|_| "it subscribed anew, so changes since its last record may be missing");
         Subscription::open(&session, (past, gap), &self.wanted, inlet).await?.follow().await
     }
 
-    async fn remove(&self) -> Result<()> {
-        let Some(last) = self.last_visit.lock().clone() else { return Ok(()) };
+    async fn remove(&self, inlet: &Inlet) -> Result<()> {
+        let Some(last) = Visit::last(inlet).await? else { return Ok(()) };
         self.connect(Some(&last)).await?.0.close().await;
         Ok(())
     }

@@ -184,7 +184,7 @@ impl Project {
         verdicts
     }
 
-    pub fn await_rows(&self, table: &str, rows: u64) {
+    pub fn await_count(&self, table: &str, rows: u64) {
         eventually(&format!("{rows} rows in {table}"), || (self.count(table) >= rows).then_some(()));
         assert_eq!(self.count(table), rows, "{table}");
     }

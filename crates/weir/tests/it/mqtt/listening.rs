@@ -75,6 +75,30 @@ fn a_token_is_the_password_and_what_is_not_stored_is_not_acknowledged() {
 }
 
 #[test]
+fn a_partner_sends_only_its_own_records_on_any_topic_until_its_token_is_revoked() {
+    let (project, address) = listening(&readings("1.0.0", 100).replace("partitions: 4", "partner: device"));
+    project.write("c1.odcs.yaml", contract("events", "1.0.0", "", &["{name: n, logicalType: integer}"]));
+    project.source("line", "mqtt", "topics: [site/+]", "mapping: {fields: {device: {topic: 1}}}");
+    project.source("plant", "sparkplug", "", "");
+    project.run(&["apply", "."]).expect(0);
+    let token = project.run(&["token", "create", "--partner", "a", "--stream", "readings"]).expect(0).out;
+    for topic in ["weir/events", "spBv1.0/g/NBIRTH/n"] {
+        assert!(Publisher::new(&address, token.trim()).publish_all(topic, &["{}"]).is_err(), "{topic}");
+    }
+    let mut publisher = Publisher::new(&address, token.trim());
+    publisher.publish_all("weir/readings", &[record(0), reading("b", 0, 1).to_string()]).unwrap();
+    ["site/a", "site/b"].iter().for_each(|topic| publisher.publish(topic, record(1)));
+    assert_eq!(project.run(&["replay", "readings", "--format", "json"]).json()["released"], 0);
+    assert_eq!(project.sql("select device, _producer from readings"), json!(vec![["a", "partner:a"]; 2]));
+    assert_eq!(project.sql("select _rule from quarantine.readings"), json!(vec![["partner"]; 2]));
+
+    let id = project.run(&["token", "list", "--format", "json"]).json()[0]["id"].take();
+    project.run(&["token", "revoke", id.as_str().unwrap()]).expect(0);
+    assert!(publisher.publish_all("weir/readings", &[record(2)]).is_err());
+    assert_eq!(project.count("readings"), 2);
+}
+
+#[test]
 fn qos_2_stores_an_event_with_no_key_once() {
     let (project, address) = listening(&contract("events", "1.0.0", "", &["{name: n, logicalType: integer}"]));
     let lasting =
@@ -110,7 +134,7 @@ fn a_will_is_stored_when_its_client_vanishes_or_falls_silent_but_not_when_it_lea
     assert!(leaving.next().unwrap() == Packet::PingResp && leaving.is_closed());
     drop(join("vanishing", 600));
     assert!(join("silent", 1).is_closed());
-    project.await_rows("readings", 2);
+    project.await_count("readings", 2);
     assert_eq!(project.sql("select device from readings order by 1"), json!([["silent"], ["vanishing"]]));
 }
 

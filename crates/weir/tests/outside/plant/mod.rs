@@ -75,8 +75,3 @@ fn tags() -> String {
 
 const QUALITY_FLAGS: &str =
     "select metric, property, flag, reason from flags.readings where test = 'quality' order by time";
-
-fn error_of(project: &Project, name: &str, wanted: &str) -> String {
-    let has_it = |it: &Value| it["last_error"].as_str().is_some_and(|error| error.contains(wanted));
-    project.connector_when(name, has_it)["last_error"].as_str().unwrap().to_owned()
-}

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::mosquitto::Mosquitto;
-use super::{Peer, certificate, error_of, port_of};
+use super::{Peer, certificate, port_of};
 use crate::support::*;
 
 const PAHO: &str = include_str!("paho_client.py");
@@ -64,7 +64,7 @@ fn a_source_survives_kills_and_its_brokers_restarts_under_load() {
         }
         flood.await_more();
         let sent = flood.end();
-        project.await_rows("readings", sent);
+        project.await_count("readings", sent);
         assert_eq!(project.sql("select count(distinct concat(device, at)) from readings"), json!([[sent]]));
         assert_eq!(project.count("quarantine.readings"), 0);
     }
@@ -124,7 +124,7 @@ fn a_broker_must_have_the_named_certificate_and_can_ask_for_weirs_and_a_password
         );
         project.source("line", "mqtt", &format!("{settings}, topics: [site]"), "");
         project.run(&["apply", "."]).expect(0);
-        if fault.is_empty() { connected(&project) } else { _ = error_of(&project, "line", fault) }
+        if fault.is_empty() { connected(&project) } else { project.await_error("line", fault) }
     }
 }
 

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Peer, QUALITY_FLAGS, certificate, error_of, port_of, tags};
+use super::{Peer, QUALITY_FLAGS, certificate, port_of, tags};
 use crate::support::*;
 
 const PUMP: &str = "nodes: {pump: 'nsu=urn:plant;s=Pump'}";
@@ -23,12 +23,12 @@ fn an_objects_variables_become_readings_and_their_statuses_flags() {
     let mut server = server(&project, &address, "0");
     subscribe(&project, &address, &format!("security: none, {}", PUMP.replace('}', ", gone: 'ns=2;s=Gone'}")));
     project.start();
-    project.await_rows("readings", 3);
-    error_of(&project, "plc", "`gone` (BadNodeIdUnknown)");
+    project.await_count("readings", 3);
+    project.await_error("plc", "`gone` (BadNodeIdUnknown)");
     project.run(&["connectors", "test", "plc", "--count", "3"]).expect(0).says("duplicate").says("pump/Motor/on");
     server.ask("wait(write('flow', 1, 4.25, 'UncertainSensorNotAccurate'))");
     server.ask("wait(write('flow', 2, 5.0, 'BadSensorFailure'))");
-    project.await_rows("readings", 5);
+    project.await_count("readings", 5);
     assert_eq!(
         project.sql("select device, metric, value, text, quality from readings order by time, 2"),
         json!([
@@ -52,11 +52,11 @@ fn changes_get_the_verdicts_that_requests_get() {
     let (mut server, changes) = (server(&project, &address, "0"), [(0, 0.0), (0, 2.0), (0, 0.0), (1, 260.0), (1, 3.0)]);
     subscribe(&project, &address, &format!("security: none, {FLOW}"));
     project.start();
-    project.await_rows("readings", 1);
+    project.await_count("readings", 1);
     changes[1..]
         .iter()
         .for_each(|(second, value)| _ = server.ask(&format!("wait(write('flow', {second}, {value:?}))")));
-    project.await_rows("readings", 2);
+    project.await_count("readings", 2);
     let bodies = changes.map(|(second, value)| {
         json!({"device": "pump", "metric": "flow", "time": time(second), "value": value}).to_string()
     });
@@ -82,23 +82,23 @@ fn a_secured_session_needs_the_servers_fingerprint_and_the_right_password() {
             .out;
     let fingerprint = printed.trim().split_once('=').unwrap().1;
     apply("RIGHT", "security: none");
-    error_of(&project, "plc", "it offers SignAndEncrypt with Basic256Sha256");
+    project.await_error("plc", "it offers SignAndEncrypt with Basic256Sha256");
     apply("RIGHT", "server_fingerprint: 'AA:BB'");
-    error_of(&project, "plc", &fingerprint.replace(':', "").to_lowercase());
+    project.await_error("plc", &fingerprint.replace(':', "").to_lowercase());
     apply("WRONG", &format!("server_fingerprint: '{fingerprint}'"));
-    error_of(&project, "plc", "BadUserAccessDenied");
+    project.await_error("plc", "BadUserAccessDenied");
     assert_eq!(project.count("readings"), 0);
     for (second, security) in [(1, "encrypt"), (2, "sign")] {
         apply("RIGHT", &format!("server_fingerprint: '{fingerprint}', security: {security}"));
         project.connector_when("plc", |it| it["state"] == "ok");
         server.ask(&format!("wait(write('flow', {second}, {second}.0))"));
-        project.await_rows(&format!("readings where value = {second}"), 1);
+        project.await_count(&format!("readings where value = {second}"), 1);
     }
 
     project.kill();
     [3, 4].iter().for_each(|second| _ = server.ask(&format!("wait(write('flow', {second}, {second}.0))")));
     project.start_granting(&secrets, &[]);
-    project.await_rows("readings where value > 2", 2);
+    project.await_count("readings where value > 2", 2);
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_subscription_outlives_kills_and_pauses_and_a_new_one_follows_the_servers_re
     let mut plc = server(&project, &address, "0");
     subscribe(&project, &address, &format!("security: none, queue: 100000, {FLOW}"));
     project.start();
-    project.await_rows("readings", 1);
+    project.await_count("readings", 1);
     let await_more = |plc: &mut Peer| {
         let wanted = plc.ask("written").as_u64().unwrap() + 50;
         eventually("more changes", || (plc.ask("written").as_u64()? >= wanted).then_some(()));
@@ -125,17 +125,17 @@ fn a_subscription_outlives_kills_and_pauses_and_a_new_one_follows_the_servers_re
         await_more(&mut plc);
     }
     let written = plc.ask("end_flood()").as_u64().unwrap();
-    project.await_rows("readings", written + 1);
+    project.await_count("readings", written + 1);
     assert_eq!(project.verdicts()[0], json!([written + 1, 0, 0]));
 
     drop(plc);
     project.connector_when("plc", |it| it["state"] == "failing");
     let mut plc = server(&project, &address, &(written + 1).to_string());
-    error_of(&project, "plc", "it subscribed anew");
+    project.await_error("plc", "it subscribed anew");
     plc.ask(&format!("start_flood({})", written + 1));
     await_more(&mut plc);
     let written = plc.ask("end_flood()").as_u64().unwrap();
-    project.await_rows("readings", written + 1);
+    project.await_count("readings", written + 1);
     project.run(&["connectors", "delete", "plc"]).expect(0);
     assert_eq!(plc.ask("len(server.iserver.subscription_service.subscriptions)"), 0);
 }

@@ -41,9 +41,9 @@ fn births_make_entities_and_readings_and_deaths_mark_silence() {
         let (project, _broker, way_in) = plant(has_broker);
         let mut node = Peer::new(&project, EDGE_NODE);
         node.ask(&format!("start_node({way_in})"));
-        project.await_rows("readings", 6);
+        project.await_count("readings", 6);
         node.ask("node.update_device('pump', [metric('flow', 'FLOAT', 0.0, 1)])");
-        project.await_rows("readings", 7);
+        project.await_count("readings", 7);
         let (line, pump) = ("plant:line%201", "plant:line%201:pump");
         assert_eq!(
             project.sql("select device, metric, value, text from readings order by 1, 2, time"),
@@ -93,7 +93,7 @@ fn integers_keep_their_sign_qualities_become_flags_and_a_gap_asks_for_a_rebirth(
         node.ask("send('NDATA', 3, dict(alias=9, template_value=dict(metrics=[dict(name='x', int_value=255)])))");
         node.ask("send('NDATA', 4, dict(alias=7, int_value=9, properties=quality(500)))");
         node.ask("send('NDATA', 5, dict(alias=7, is_null=True, properties=quality(0)))");
-        project.await_rows("readings", 9);
+        project.await_count("readings", 9);
         assert_eq!(
             project.sql("select metric, value from readings where time > '2026-01-01T00:00:00Z' order by time, 1"),
             json!([["s", -2.0], ["t", -5.0], ["s", -2.0], ["m/x", -1.0], ["t", 9.0], ["t", null]])
@@ -110,7 +110,7 @@ fn integers_keep_their_sign_qualities_become_flags_and_a_gap_asks_for_a_rebirth(
         node.ask("client.publish('spBv1.0/g/NDATA/n', b'\\xff\\xff', 1).wait_for_publish()");
         node.ask("send('NDATA', 6, dict(alias=7, int_value=1), seq=99)");
         await_rebirth_request(&mut node);
-        project.await_rows("readings", 10);
+        project.await_count("readings", 10);
         assert_eq!(project.sql("select encode(_raw_bytes, 'hex') from quarantine.readings"), json!([["ffff"]]));
     }
 }
@@ -124,16 +124,16 @@ fn after_a_restart_an_alias_waits_for_a_birth_that_says_what_the_last_one_said()
             format!("send('NBIRTH', {second}, dict(name='{name}', alias=3, datatype=3, int_value=1))")
         };
         node.ask(&birth("rpm", 0));
-        project.await_rows("readings", 1);
+        project.await_count("readings", 1);
         project.kill();
         eventually("the host's will", || (node.ask("json.loads(states[-1])['online']") == false).then_some(()));
         project.start();
         project.connector_when("plant", |it| it["state"] == "ok");
         node.ask("send('NDATA', 1, dict(alias=3, int_value=42))");
-        project.await_rows("quarantine.readings", 1);
+        project.await_count("quarantine.readings", 1);
         await_rebirth_request(&mut node);
         node.ask(&birth(name, 2));
-        project.await_rows("readings", 2);
+        project.await_count("readings", 2);
         assert_eq!(project.run(&["replay", "readings", "--format", "json"]).json()["released"], released);
         assert_eq!(project.sql("select metric from readings where value = 42"), json!(vec![["rpm"]; released]));
     }
@@ -169,7 +169,7 @@ fn under_load_kills_and_the_brokers_restart_lose_nothing_once_quarantine_is_repl
     await_more(&project);
     let sent = node.ask("end_flood()").as_u64().unwrap();
     node.ask(&format!("send('NBIRTH', {sent}, dict(name='rpm', alias=3, datatype=3, int_value=2))"));
-    project.await_rows("readings where value = 2", 1);
+    project.await_count("readings where value = 2", 1);
     project.run(&["replay", "readings"]).expect(0);
     assert_eq!(
         project.sql("select metric, count(*), count(distinct time) from readings group by 1"),
