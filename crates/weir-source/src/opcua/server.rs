@@ -164,7 +164,9 @@ impl Server {
             // `choose` lets only the one certificate through.
             .trust_server_certs(true)
             .verify_server_certs(false)
-            .ignore_clock_skew(true)
+            // Or the library would shift the times that it decodes by its guess at the skew.
+            .ignore_clock_skew(false)
+            .channel_lifetime(3_600_000)
             .session_retry_limit(0)
             .request_timeout(TIMEOUT)
             .max_message_size(limits::RECORD_BYTES)

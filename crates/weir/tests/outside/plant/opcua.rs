@@ -68,7 +68,7 @@ fn a_secured_session_needs_the_servers_fingerprint_and_the_right_password() {
     let (mut project, address) = (Project::new(), unused_address());
     let (_, (own, key)) = (certificate(&project, "server"), certificate(&project, "weir"));
     let mut server = server(&project, &address, "0, True");
-    let secrets = [("OWN", &*own), ("KEY", &key), ("RIGHT", "right"), ("WRONG", "wrong")];
+    let secrets = [("OWN", &*own), ("KEY", &key), ("RIGHT", "p4ss"), ("WRONG", "wrong")];
     project.start_granting(&secrets, &[]);
     let apply = |password: &str, more: &str| {
         let own =

@@ -15,7 +15,7 @@ threading.Thread(target=loop.run_forever, daemon=True).start()
 
 class Users:
     def get_user(self, iserver, username=None, password=None, certificate=None):
-        return User(role=UserRole.User) if (username, password) == ("weir", "right") else None
+        return User(role=UserRole.User) if (username, password) == ("weir", "p4ss") else None
 
 
 def wait(work):

@@ -3,6 +3,7 @@
 import queue
 
 import paho.mqtt.client as mqtt
+from paho.mqtt.packettypes import PacketTypes
 
 answers, reasons, inbox = queue.Queue(), {}, []
 
@@ -38,7 +39,7 @@ def connect(port, version, password=None, ca=None, subscribe=None):
 
 
 def publish(topic, payload, qos=1, retain=False, **named):
-    properties = mqtt.Properties(mqtt.PacketTypes.PUBLISH) if named else None
+    properties = mqtt.Properties(PacketTypes.PUBLISH) if named else None
     for name, value in named.items():
         setattr(properties, name, value)
     sent = client.publish(topic, payload, qos, retain, properties)
