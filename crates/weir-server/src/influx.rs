@@ -154,10 +154,14 @@ pub(crate) async fn influx_query(
     mut incoming: Incoming,
 ) -> Result<Json<serde_json::Value>, Refusal> {
     writer?;
-    let (body, _held) = incoming.read(limits::DOCUMENT_BYTES, &server.bodies).await?;
-    let mut fields =
-        form_urlencoded::parse(&body).chain(form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()));
-    match fields.any(|(name, query)| name == "q" && query.trim_start().to_lowercase().starts_with("create database ")) {
+    let query_in =
+        |form: &[u8]| form_urlencoded::parse(form).find(|(name, _)| name == "q").map(|it| it.1.to_lowercase());
+    let query = match query_in(uri.query().unwrap_or_default().as_bytes()) {
+        // Python's client then says that its empty body is compressed.
+        Some(query) => query,
+        None => query_in(&incoming.read(limits::DOCUMENT_BYTES, &server.bodies).await?.0).unwrap_or_default(),
+    };
+    match query.trim_start().starts_with("create database ") {
         true => Ok(Json(json!({"results": [{"statement_id": 0}]}))),
         false => Err(Error::invalid("Weir does not answer InfluxQL").hint("send SQL to /api/v1/sql"))?,
     }

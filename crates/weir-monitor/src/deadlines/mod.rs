@@ -188,10 +188,10 @@ impl Timekeeper {
     }
 }
 
-/// An empty request says that there is nothing to report. One that is all refused, or only repeats earlier events,
-/// delivers nothing.
+/// A header alone, or `[]`, says that there is nothing to report. No bytes at all are what a failed export leaves.
 fn is_delivery(receipt: &Receipt, mode: Mode) -> bool {
-    receipt.accepted > 0 || receipt.received() == 0 || (mode == Mode::Upsert && receipt.duplicates > 0)
+    let is_nil_report = receipt.received() == 0 && receipt.delivery.as_ref().is_some_and(|it| it.bytes > 0);
+    receipt.accepted > 0 || is_nil_report || (mode == Mode::Upsert && receipt.duplicates > 0)
 }
 
 #[async_trait]

@@ -65,6 +65,22 @@ print(json.dumps(seen))
 }
 
 #[test]
+fn a_client_s_points_get_the_verdict_of_a_push() {
+    same_verdict_as_push(|project, records| {
+        let script = r#"
+import sys
+from influxdb_client import InfluxDBClient, Point, WriteOptions
+points = [Point("readings").tag("device", it["device"]).field("value", it["value"]).time(it["at"]) for it in RECORDS]
+with InfluxDBClient(url=sys.argv[1], token=sys.argv[2], org="any") as client:
+    with client.write_api(WriteOptions(batch_size=1000)) as writer:
+        writer.write("plant", record=points)
+print("null")
+"#;
+        with_clients(&script.replace("RECORDS", &json!(records).to_string()), project, &project.token);
+    });
+}
+
+#[test]
 fn a_stream_s_description_is_valid_and_fits_its_requests_and_replies() {
     let properties = [
         "{name: till, logicalType: string, primaryKey: true}",

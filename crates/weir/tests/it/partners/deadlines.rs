@@ -30,6 +30,7 @@ fn a_missed_delivery_is_an_incident_until_a_late_one_comes() {
     deliver(&project, &a, &[sale("a", 1, 1)]);
     deliver(&project, &c, &[sale("c", 1, -1)]);
     deliver(&project, &empty, &[]);
+    assert_eq!(answer(delivery(&project, &b, &[]).body("")).0, 200);
     let deadline = Utc::now() + TimeDelta::seconds(8);
     project.apply(&due("1.1.0", &[deadline])).expect(0);
     await_rows(&project, "select count(*) >= 4 from system.deadlines", json!([[true]]));
