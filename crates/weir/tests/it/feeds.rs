@@ -67,6 +67,7 @@ fn each_way_of_paging_brings_each_record_once() {
 
 #[test]
 fn credentials_go_to_the_first_origin_only_and_are_stored_nowhere() {
+    let secret = regex::bytes::Regex::new("s3cret|YW5uOnMz").unwrap();
     for (settings, sent) in [
         ("auth: {bearer: {secret: KEY}}", "Bearer s3cret/key+1"),
         ("auth: {basic: {user: ann, password: {secret: KEY}}}", "Basic YW5uOnMzY3JldC9rZXkrMQ=="),
@@ -99,7 +100,6 @@ fn credentials_go_to_the_first_origin_only_and_are_stored_nowhere() {
         project.kill();
         let stored = files_under(&project.path(".weir"), "").into_iter().filter_map(|file| std::fs::read(file).ok());
         for bytes in stored.chain([shown.into_bytes(), project.read("server.log").into_bytes()]) {
-            let secret = regex::bytes::Regex::new("s3cret|YW5uOnMz").unwrap();
             assert!(!secret.is_match(&bytes), "{settings}");
         }
     }
