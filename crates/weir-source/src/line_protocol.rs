@@ -5,6 +5,7 @@ use std::fmt::Write;
 use bytes::Bytes;
 use foldhash::HashSet;
 use influxdb_line_protocol::{FieldValue, ParsedLine, parse_lines, split_lines};
+use serde::de::IgnoredAny;
 use weir_contract::{Object, Type};
 use weir_core::{Error, Result, clock, text};
 use weir_format::answers_to;
@@ -111,15 +112,22 @@ impl Line<'_> {
 
     /// A line with no timestamp is of `now`.
     pub fn into_item(self, object: &Object, precision: Precision, now: i64) -> Item {
-        let record = self.parsed.and_then(|line| record(&line, object, precision, now));
+        let record = self.parsed.and_then(|line| record((&line, &self.bytes), object, precision, now));
         let unreadable = |why| Content::Unreadable(format!("it is not line protocol: {why}"));
         let content = record.map_or_else(unreadable, |json| Content::Mapped(json.into()));
         Item { content, message: Some(Message::new("", self.bytes).into()) }
     }
 }
 
-fn record(line: &ParsedLine, object: &Object, Precision(times, unit): Precision, now: i64) -> Result<String, String> {
+fn record(
+    (line, bytes): (&ParsedLine, &[u8]),
+    object: &Object,
+    Precision(times, unit): Precision,
+    now: i64,
+) -> Result<String, String> {
     let (mut json, mut names) = (String::from("{"), HashSet::default());
+    let written = str::from_utf8(bytes).unwrap_or_default();
+    let mut pairs = written.split([',', ' ']).filter_map(|pair| pair.rsplit_once('='));
     let tags = line.series.tag_set.iter().flatten().map(|(name, value)| (name.as_str(), Err(value)));
     for (name, value) in tags.chain(line.field_set.iter().map(|(name, value)| (name.as_str(), Ok(value)))) {
         if !names.insert(name) {
@@ -137,9 +145,15 @@ fn record(line: &ParsedLine, object: &Object, Precision(times, unit): Precision,
             Ok(FieldValue::F64(number)) if !number.is_finite() => {
                 return Err(format!("`{}` is out of range", text::clipped(name)));
             }
-            // `5` is a float here, and may be meant for an integer.
-            Ok(FieldValue::F64(number)) if number.fract() == 0.0 && number.abs() < 1e15 => write!(json, "{number}"),
-            Ok(FieldValue::F64(number)) => write!(json, "{number:?}"),
+            // As it was written, since the contract may read it as an integer, a decimal or text.
+            Ok(FieldValue::F64(number)) => {
+                let end = name.rsplit([',', ' ', '=']).next().unwrap_or_default();
+                match pairs.find(|(key, text)| key.ends_with(end) && text.parse() == Ok(*number)) {
+                    Some((_, text)) if serde_json::from_str::<IgnoredAny>(text).is_ok() => write!(json, "{text}"),
+                    Some((_, text)) => write!(json, "\"{text}\""),
+                    None => write!(json, "{number:?}"),
+                }
+            }
         };
     }
     let first_timestamp = || object.properties.iter().position(|it| it.data_type == Type::Timestamp);

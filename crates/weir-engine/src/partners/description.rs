@@ -62,18 +62,21 @@ fn properties(object: &Object) -> Result<Vec<Value>> {
     let faults = |property: Option<&str>| {
         let own = gate.rules().filter(|rule| rule.rejects() && rule.property.as_deref() == property);
         let told = own.filter(|rule| !["type", "required", "wellFormed", "primaryKey"].contains(&rule.name.as_str()));
-        told.map(|rule| rule.complaint.clone()).collect::<Vec<_>>()
+        let is_partner = property == object.settings.partner.as_deref();
+        told.map(|rule| if is_partner { rule.complaint.replace("one of ", "") } else { rule.complaint.clone() })
+            .collect::<Vec<_>>()
     };
     let described = object.paths().into_iter().map(|(path, property)| {
-        let notation = &property.notation;
+        let (notation, is_instant) = (&property.notation, property.data_type == weir_contract::Type::Timestamp);
+ let usual = |text: &str| is_instant.then(|| text.to_owned());
         json!({
             "name": property.physical_name.as_ref().filter(|_| path == property.name).unwrap_or(&path),
             "type": property.data_type.to_string(),
             "required": property.required,
             "description": property.description,
             "unit": property.unit,
-            "format": notation.time_format.as_ref().map(|it| it.text.clone()).or(notation.epoch_nanos.map(since_1970)),
-            "timezone": weir_contract::zone_name(notation.zone),
+            "format": notation.time_format.as_ref().map(|it| it.text.clone()).or(notation.epoch_nanos.map(since_1970)).or(usual("such as 2027-01-31T18:30:00Z")),
+            "timezone": weir_contract::zone_name(notation.zone).or(usual("UTC")),
             "rejected_if": faults(Some(&path)),
         })
     });

@@ -53,7 +53,8 @@ impl crate::Session {
     /// The contract as this session may read it.
     pub(crate) fn readable_contract(&self, definition: &Definition) -> crate::Resource {
         let Some(partner) = self.partner() else { return crate::Resource::of(&definition.contract) };
-        let text = weir_contract::write(&terms(definition, partner));
+        let text =
+            weir_contract::write(&terms(definition, partner)).replacen("\nstatus: draft\n", "\nstatus: active\n", 1);
         crate::Resource { name: "contract.odcs.yaml".to_owned(), text, variables: Default::default() }
     }
 }

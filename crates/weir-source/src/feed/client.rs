@@ -217,14 +217,24 @@ impl Client {
     /// A server may repeat what it was sent, and viewers read what is stored.
     pub fn redact(&self, bytes: Bytes) -> Bytes {
         let token = self.access_token.lock().clone().map(|(token, _)| token);
-        let hide = |bytes: Bytes, secret: &String| {
-            let found: Vec<_> = memchr::memmem::find_iter(&bytes, secret).collect();
+        let hide = |bytes: Bytes, secret: String| {
+            let found: Vec<_> = memchr::memmem::find_iter(&bytes, &secret).collect();
             let starts = std::iter::once(0).chain(found.iter().map(|at| at + secret.len()));
             let parts: Vec<_> =
                 starts.zip(found.iter().copied().chain([bytes.len()])).map(|(from, to)| &bytes[from..to]).collect();
             if found.is_empty() { bytes.clone() } else { parts.join(&b"[secret]"[..]).into() }
         };
-        self.secrets.iter().chain(&token).filter(|it| it.len() >= LEAST_HIDDEN_BYTES).fold(bytes, hide)
+        let spellings = |secret: &String| {
+            let json = Value::from(secret.as_str()).to_string();
+            let escaped = &json[1..json.len() - 1];
+            [secret.clone(), escaped.to_owned(), escaped.replace('/', "\\/")]
+        };
+        self.secrets
+            .iter()
+            .chain(&token)
+            .filter(|it| it.len() >= LEAST_HIDDEN_BYTES)
+            .flat_map(spellings)
+            .fold(bytes, hide)
     }
 }
 

@@ -78,6 +78,8 @@ struct Progress {
     place: Option<Place>,
     /// Of the page before, to notice a server that ignores the place.
     last_page: Option<u64>,
+    /// Two pages have differed, so one that repeats is the server's way to say that there are no more.
+    has_turned: bool,
     /// The round has started again, so its first pages come twice.
     is_repeating: bool,
     /// When the last round began, if it is over.

@@ -17,6 +17,9 @@ use crate::{Batch, Inlet, Message, as_pushed};
 /// A record from further in the future would make the feed skip all until then.
 const MOST_AHEAD_MICROS: i64 = 300 * clock::MICROS_PER_SECOND;
 
+const EPOCH_UNITS: [i64; 4] = [1_000_000_000, 1_000_000, 1000, 1];
+const YEAR_2001_MICROS: i64 = 978_307_200_000_000;
+
 /// The setting `cursor`: how a round asks only for what is new.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,17 +39,27 @@ fn compare(a: &str, b: &str) -> Ordering {
     whole().or_else(fractional).or_else(times).unwrap_or_else(|| a.cmp(b))
 }
 
+fn as_epoch(value: &str, unit_nanos: i64) -> Option<i64> {
+    weir_format::read_epoch(value, unit_nanos).ok().map(|time| time.micros).filter(|it| *it > YEAR_2001_MICROS)
+}
+
+fn is_ahead(value: &str, epoch_unit: Option<i64>) -> bool {
+    // A time with no zone may be of a clock that is ahead, so only its day is heeded.
+    let by_day = || clock::from_rfc3339(&format!("{}T00:00:00+14:00", value.get(..10)?.replace('/', "-")));
+    let time = clock::from_rfc3339(value).or_else(|| as_epoch(value, epoch_unit?)).or_else(by_day);
+    time.is_some_and(|time| time > clock::now_micros() + MOST_AHEAD_MICROS)
+}
+
 impl Since {
     fn after(&self, newest: Option<String>, top: Part, records: &[Part]) -> Option<String> {
         if self.from.is_from_top() {
             return top.text_at(&self.from).or(newest);
         }
-        let latest = clock::now_micros() + MOST_AHEAD_MICROS;
-        let values = records.iter().filter_map(|record| record.text_at(&self.from));
-        values
-            .filter(|it| clock::from_rfc3339(it).is_none_or(|time| time <= latest))
-            .chain(newest)
-            .max_by(|a, b| compare(a, b))
+        let values: Vec<_> = records.iter().filter_map(|record| record.text_at(&self.from)).collect();
+        // Numbers are taken for times only beside one that is a past time in the same unit.
+        let is_past = |value: &String, unit| as_epoch(value, unit).is_some_and(|it| it <= clock::now_micros());
+        let unit = EPOCH_UNITS.into_iter().find(|unit| values.iter().chain(&newest).any(|it| is_past(it, *unit)));
+        values.into_iter().filter(|it| !is_ahead(it, unit)).chain(newest).max_by(|a, b| compare(a, b))
     }
 }
 
@@ -125,14 +138,31 @@ impl Feed {
             unreadable: Some(message.clone().into()),
             ..Error::invalid(why).into()
         };
+        // An error that passed for the last page would move the cursor past the rest.
+        let is_numbered = paging.is_some_and(|it| it.count_at(None).is_some());
+        let hollow = || Fault { is_refusal: true, ..Error::invalid("a further page came with nothing in it").into() };
+        if place.is_some() && message.payload.is_empty() && answer.status() != http::StatusCode::NO_CONTENT {
+            return Err(hollow());
+        }
         let is_parsed = self.needs_json() && !message.payload.is_empty();
         let document = is_parsed.then(|| Document::parse(answer.body())).transpose().map_err(unreadable)?;
         let mut content = None;
         if let Some(top) = document.as_ref().map(Document::top) {
             let records = self.items(top).map_err(unreadable)?;
+            if place.is_some() && !is_numbered && top.is_null_at(self.settings.records.as_ref()) {
+                return Err(hollow());
+            }
+            let cursor = self.settings.cursor.as_ref().filter(|it| !it.from.is_from_top() && !records.is_empty());
+            if cursor.is_some_and(|cursor| records.iter().all(|it| it.text_at(&cursor.from).is_none())) {
+                return Err(Error::invalid("no record has a value at the path of `cursor.from`").into());
+            }
             let texts: Vec<_> = records.iter().map(|it| self.client.redact(it.json())).collect();
             next.last_page = (!texts.is_empty()).then(|| xxh3_64(&texts.concat()));
-            if next.last_page.is_some() && next.last_page == progress.last_page {
+            let is_same = next.last_page.zip(progress.last_page).map(|(this, last)| this == last);
+            next.has_turned |= is_same == Some(false);
+            if is_same == Some(true) && is_numbered && next.has_turned {
+                return Ok(next.ended());
+            } else if is_same == Some(true) {
                 let error = Error::invalid("two pages in a row have the same records").hint("check `paging`");
                 return Err(Fault { is_refusal: true, ..error.into() });
             }
@@ -183,6 +213,11 @@ impl Feed {
 
 impl Progress {
     fn ended(self) -> Self {
-        Self { since: self.newest.clone().or(self.since), newest: self.newest, ..Self::default() }
+        Self {
+            since: self.newest.clone().or(self.since),
+            newest: self.newest,
+            has_turned: self.has_turned,
+            ..Self::default()
+        }
     }
 }

@@ -97,7 +97,7 @@ impl<'a> Reading<'a> {
             }
             source => source,
         };
-        Ok(Some((source?, is_text && compression.is_none())))
+        Ok(Some((source?, is_text)))
     }
 
     async fn take(&mut self, records: &Records, whole: Option<u128>) -> Result<()> {
@@ -132,8 +132,9 @@ impl<'a> Reading<'a> {
     }
 
     fn digests(&mut self, records: &Records) -> Vec<u128> {
-        // Each folder below is another logger's, and its equal lines are other records.
-        let folder = self.file.name.rsplit_once('/').map_or("", |(folder, _)| folder);
+        // A folder that the pattern or a mapping singles out is another logger's, whose equal lines are other records.
+        let is_apart = !self.folder.files.as_str().contains("**") || self.inlet.batch().is_mapped();
+        let folder = self.file.name.rsplit_once('/').filter(|_| is_apart).map_or("", |(folder, _)| folder);
         let names = [self.inlet.name(), folder].into_iter().chain(records.header().iter().map(String::as_str));
         let start = || xxh3_128(names.collect::<Vec<_>>().join("\0").as_bytes());
         let (mut digest, mut hasher) = (self.digest.unwrap_or_else(start), Xxh3Default::new());

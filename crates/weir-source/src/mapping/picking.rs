@@ -61,6 +61,11 @@ impl<'a> Part<'a> {
         })
     }
 
+    /// With no path, whether it is null itself.
+    pub fn is_null_at(self, path: Option<&Pick>) -> bool {
+        matches!(self.0.at(path.map_or(&[], |it| &it.0.steps)), Some(Node::Leaf(json)) if json == "null")
+    }
+
     pub fn is_array(self) -> bool {
         matches!(self.0, Node::Array(_))
     }

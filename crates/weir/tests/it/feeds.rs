@@ -271,3 +271,40 @@ fn nothing_is_lost_or_doubled_when_the_server_is_killed_and_the_api_starts_anew(
         await_numbers(&project, RECORDS);
     }
 }
+
+#[test]
+fn a_promised_page_that_comes_hollow_is_asked_for_again_and_an_escaped_secret_is_hidden() {
+    let asked = AtomicU64::new(0);
+    let api = Receiver::answering(move |request| match (number(request, "token"), asked.fetch_add(1, SeqCst)) {
+        (None, _) => reply(200, r#"{"data": [{"n": 0, "what": "s3cret\/key+1"}], "next": 1}"#),
+        (_, 1) => reply(200, ""),
+        (_, 2) => reply(200, json!({"data": null})),
+        _ => reply(200, json!({"data": numbered([1])})),
+    });
+    let settings = "every: 1h, records: data, paging: {token: next, parameter: token}, auth: {bearer: {secret: KEY}}";
+    let project = asking(&events(), &api, settings);
+    await_numbers(&project, 2);
+    assert_eq!(project.sql("select what from events where n = 0"), json!([["[secret]"]]));
+}
+
+#[test]
+fn no_spelling_of_the_future_moves_the_cursor_and_a_wrong_path_is_told() {
+    for (past, future) in [("2026-01-01 00:00:00", "2099-01-01 00:00:00"), ("1767225600", "4070908800")] {
+        let api = Receiver::answering(move |_| reply(200, json!([{"n": 0, "at": past}, {"n": 1, "at": future}])));
+        let project = asking(&events(), &api, "every: 1s, cursor: {parameter: since, from: at}");
+        assert_eq!(parameter(&api.awaited(2)[1], "since").unwrap(), past);
+        project.write("vendor.yaml", source("events", &api, "every: 1s, cursor: {parameter: since, from: ta}"));
+        project.run(&["apply", "."]).expect(0);
+        project.connector_when("vendor", |it| it["last_error"].as_str().is_some_and(|it| it.contains("cursor.from")));
+        await_numbers(&project, 2);
+    }
+}
+
+#[test]
+fn a_server_that_repeats_its_last_page_has_no_more() {
+    let api = Receiver::answering(|request| reply(200, json!(numbered([number(request, "page").unwrap().min(2) - 1]))));
+    let project = asking(&events(), &api, "every: 1h, paging: {page: page}");
+    api.awaited(3);
+    project.connector_when("vendor", |it| it["state"] == "ok" && it["lag"] == 0);
+    await_numbers(&project, 2);
+}

@@ -62,7 +62,7 @@ fn a_file_that_grows_rotates_and_comes_again_adds_only_its_new_complete_lines() 
     // Under another name, with another title and other line ends; cut short; compressed; and cut to nothing in place.
     append(&project, "upload (2).txt", "Exported on Tuesday\r\nn,what\r\n1,a\r\n1,a\r\n2,bc\r\n");
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    packer.write_all(b"n,what\n4,d\n1,a\n5,e").unwrap();
+    packer.write_all(b"n,what\n4,d\n1,a\n5,e\n6,cut sho").unwrap();
     project.write("in/log.csv", "");
     append(&project, "log.csv.2.gz", packer.finish().unwrap());
     assert_eq!(read(&project), format!("{so_far} 5e"));
@@ -203,4 +203,14 @@ fn nothing_is_lost_or_doubled_when_the_server_is_killed_and_the_logger_starts_an
         project.connector_when("logger", |it| it["lag"] == 0);
         assert_eq!(project.sql("select received, accepted from system.streams"), json!([[LINES, LINES]]));
     }
+}
+
+#[test]
+fn a_file_that_is_moved_to_a_folder_below_adds_nothing() {
+    let project = watching(&events(), &source("events", "files: '**/*'"));
+    append(&project, "a.csv", "n,what\n1,a\n");
+    assert_eq!(read(&project), "1a");
+    fs::create_dir(project.path("in/old")).unwrap();
+    fs::rename(project.path("in/a.csv"), project.path("in/old/a.csv")).unwrap();
+    assert_eq!(read(&project), "1a");
 }

@@ -43,6 +43,8 @@ fn tags_fields_and_times_keep_their_values() {
             "{\"other\":1}"
         ]])
     );
+    assert_eq!(write(&project, "", "ovens line=004,tiny=1.1,note=1.10,big=9007199254740993").0, 204);
+    assert_eq!(project.sql("select note, big from ovens where line = 4"), json!([["1.10", 9_007_199_254_740_993_u64]]));
     let start = u64::from(START);
     for (precision, count) in
         [("s", start), ("ms", start * 1000), ("u", start * 1_000_000), ("m", start / 60), ("h", start / 3600)]
