@@ -137,7 +137,9 @@ fn a_schema_that_cannot_be_used_is_refused_with_the_reason() {
 
 #[test]
 fn a_token_is_a_bearer_or_a_password_and_stays_within_its_role_and_tenant() {
-    let project = Project::serving(&[]);
+    let project = Project::serving(&[&crate::partners::sales("1.0.0", "")]);
+    let partner = crate::partners::partner(&project, "till", "sales");
+    assert_eq!(answer(project.request_as(&partner, "GET", "/registry/subjects")).0, 403);
     project.run(&["tenant", "create", "acme"]).expect(0);
     let token = |role| project.run(&["token", "create", "--tenant", "acme", "--role", role]).expect(0).out;
     let requests = [("POST", "/subjects/a/versions"), ("GET", "/schemas/ids/1"), ("DELETE", "/subjects/a")];
