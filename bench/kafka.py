@@ -17,7 +17,7 @@ from .servers import Http, Weir
 SERVICES = str(Path(__file__).parent.parent / "scripts" / "services")
 PRODUCE = """
 import sys, confluent_kafka
-producer = confluent_kafka.Producer({"bootstrap.servers": sys.argv[1], "linger.ms": 50, "enable.idempotence": True})
+producer = confluent_kafka.Producer({"bootstrap.servers": sys.argv[1], "linger.ms": 50, "max.in.flight": 1})
 for number, line in enumerate(open(sys.argv[2], "rb")):
     producer.produce("readings", line.rstrip(), partition=0)
     if number % 50_000 == 0:
