@@ -3,7 +3,7 @@ kind: DataContract
 id: exchange_trades
 version: 1.0.0
 status: active
-description: {purpose: The exchange's own table. It changes when the exchange does, so only the pipeline reads it.}
+description: {purpose: "The exchange's own table. It changes when the exchange does, so only the pipeline reads it."}
 schema:
   - name: exchange_trades
     customProperties:
