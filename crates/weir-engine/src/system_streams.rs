@@ -16,6 +16,7 @@ const CONTRACTS: &[&str] = &[
     include_str!("pipelines/runs.odcs.yaml"),
     weir_lineage::openlineage::JOBS_CONTRACT,
     crate::saved::LINKS_CONTRACT,
+    include_str!("inbound/unrouted.odcs.yaml"),
     weir_sink::ALERTS_CONTRACT,
     weir_sink::DELIVERIES_CONTRACT,
     crate::entities::CHANGES_CONTRACT,

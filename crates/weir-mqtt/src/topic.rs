@@ -35,6 +35,18 @@ pub fn matches(filter: &str, topic: &str) -> bool {
     levels.next().is_none()
 }
 
+/// Whether some topic matches both.
+pub fn overlap(one: &str, other: &str) -> bool {
+    let (mut ones, mut others) = (one.split('/'), other.split('/'));
+    loop {
+        match (ones.next(), others.next()) {
+            (Some("#"), _) | (_, Some("#")) | (None, None) => return matches("#", one) == matches("#", other),
+            (Some(a), Some(b)) if a == b || a == "+" || b == "+" => {}
+            _ => return false,
+        }
+    }
+}
+
 /// Any text as one level of a topic.
 pub fn as_level(text: &str) -> String {
     let escaped = |c: char| match c {
@@ -58,6 +70,7 @@ mod tests {
         for (filter, topic) in [("a/+", "a"), ("a/+", "a/b/c"), ("+", "/b"), ("a", "A"), ("#", "$S/a"), ("a/b", "a")] {
             assert!(!matches(filter, topic), "{filter} {topic}");
         }
+        assert!(overlap("o/+/flow", "o/a/#") && !overlap("o/+", "o/a/b") && !overlap("#", "$SYS/#"));
         assert!(["a#", "a/#/b", "a+", ""].iter().all(|filter| check_filter(filter).is_err()));
     }
 }

@@ -53,6 +53,7 @@ impl Batch {
         static PLAIN: LazyLock<Mapping> = LazyLock::new(Mapping::default);
         let object = self.definition.as_ref().map(|it| &it.gate.object);
         let content = match self.mapping.as_deref().or(message.is_delete.then(|| &*PLAIN)) {
+            None if is_binary(&message.payload) => Content::Unreadable("it is not JSON, nor text in UTF-8".to_owned()),
             None => Content::Json(message.payload.clone()),
             Some(mapping) => {
                 let sole_key = object.filter(|it| it.key.len() == 1).map(|it| it.properties[it.key[0]].name.as_str());
@@ -119,4 +120,10 @@ impl Batch {
     pub fn bytes(&self) -> usize {
         self.bytes
     }
+}
+
+/// JSON in the contract's encoding still starts with a bracket or a byte order mark.
+fn is_binary(payload: &[u8]) -> bool {
+    let may_be_json = matches!(payload.trim_ascii_start(), [b'{' | b'[', ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+    !may_be_json && str::from_utf8(payload).is_err()
 }

@@ -180,7 +180,7 @@ impl Inlet {
         let error = self.source.vault.redact_error(error);
         let mut status = self.source.status.lock();
         if status.error.as_ref().is_none_or(|before| before.message != error.message) {
-            tracing::debug!(tenant = self.tenant(), connector = self.name(), %error, "a source goes on with a fault");
+            tracing::warn!(tenant = self.tenant(), connector = self.name(), %error, "a source goes on with a fault");
         }
         status.error = Some(error);
     }

@@ -14,6 +14,8 @@ pub(crate) enum Value {
     Text(String),
     /// An array or a table, as JSON.
     Json(String),
+    /// Why it cannot be read. That stands where the number would, so the gate turns away this reading alone.
+    Faulty(String),
 }
 
 pub(crate) struct Reading<'a> {
@@ -44,7 +46,7 @@ impl Value {
             Self::Null => "null".to_owned(),
             Self::Number(text) if text.ends_with(['N', 'y']) => Json::from(text).to_string(),
             Self::Number(json) | Self::Json(json) => json,
-            Self::Text(text) => Json::from(text).to_string(),
+            Self::Text(text) | Self::Faulty(text) => Json::from(text).to_string(),
         }
     }
 }
@@ -56,6 +58,7 @@ impl Reading<'_> {
         let property = if matches!(self.value, Value::Text(_) | Value::Json(_)) { "text" } else { "value" };
         let _ = match self.value {
             Value::Null => Ok(()),
+            Value::Faulty(why) => write!(json, r#","value":{}"#, Json::from(why)),
             Value::Number(number) => write!(json, r#","value":{number}"#),
             Value::Text(text) | Value::Json(text) => write!(json, r#","text":{}"#, Json::from(text)),
         };

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Weak};
 
-use weir_core::{Error, ErrorKind, Result, clock, text};
+use serde_json::json;
+use weir_core::{Error, ErrorKind, Result, clock};
 use weir_mqtt::topic::STREAMS;
 use weir_source::{Inlet, Message, Opened, Received, as_pushed};
-use weir_stream::Intake;
+use weir_stream::{Intake, Write};
 
 use crate::Session;
 
@@ -18,6 +19,8 @@ pub enum Fate {
     Stored,
     /// Some of it is in quarantine, for this reason.
     Quarantined(String),
+    /// No source takes its topic, so it is in `system.unrouted`.
+    Unrouted,
     /// Not all that wanted it have it.
     Failed(Error),
 }
@@ -64,7 +67,7 @@ impl Session {
     /// Returns once all that could be stored are on disk. Those of one stream or source keep their order.
     pub async fn publish(&self, messages: Vec<Message>) -> Published {
         let mut published = Published { fates: vec![Fate::Stored; messages.len()], replies: Vec::new() };
-        let mut by_stream = indexmap::IndexMap::<String, Group>::new();
+        let (mut by_stream, mut unrouted) = (indexmap::IndexMap::<String, Group>::new(), Group::default());
         let mut by_source: Vec<_> = self.listening_sources().into_iter().map(|it| (it, Group::default())).collect();
         let mut by_test: Vec<_> = self.listening_tests().into_iter().map(|it| (it, Group::default())).collect();
         for (number, message) in messages.into_iter().enumerate() {
@@ -76,24 +79,29 @@ impl Session {
             }
             let tests = by_test.iter_mut().filter(|(test, _)| wants(test.source(), &message.topic));
             tests.for_each(|(_, group)| group.add(number, message.clone()));
-            let mut groups =
-                by_source.iter_mut().filter(|((source, _), _)| wants(source, &message.topic)).map(|it| &mut it.1);
-            match groups.next() {
-                Some(first) => {
-                    groups.for_each(|other| other.add(number, message.clone()));
-                    first.add(number, message);
-                }
-                None => published.fates[number] = Fate::Failed(no_taker(&message.topic)),
+            let mut takers: Vec<_> =
+                by_source.iter_mut().filter(|((source, _), _)| wants(source, &message.topic)).collect();
+            // It will come again, so those that run must not have it yet.
+            if let Some(((source, _), _)) = takers.iter().find(|((_, is_paused), _)| *is_paused) {
+                let paused = Error::new(ErrorKind::Unavailable, format!("`{}` is paused", source.connector.name));
+                published.fates[number] = Fate::Failed(paused);
+            } else if let Some((_, last)) = takers.pop() {
+                takers.into_iter().for_each(|(_, other)| other.add(number, message.clone()));
+                last.add(number, message);
+            } else {
+                unrouted.add(number, message);
             }
+        }
+        if !unrouted.0.is_empty() {
+            let kept = self.keep_unrouted(&unrouted.1).await.map_or_else(Fate::Failed, |()| Fate::Unrouted);
+            unrouted.0.iter().for_each(|number| published.fates[*number] = kept.clone());
         }
 
         let to_stream = async |(stream, Group(numbers, messages)): (String, Group)| {
             (numbers, self.push_messages(&stream, messages).await)
         };
-        let to_source = async |((source, is_paused), Group(numbers, messages)): ((Arc<Opened>, bool), Group)| {
-            let paused = || Error::new(ErrorKind::Unavailable, format!("`{}` is paused", source.connector.name));
-            let inlet = source.inlet(Arc::new(self.clone()));
-            (numbers, if is_paused { Err(paused()) } else { inlet.receive(messages).await })
+        let to_source = async |((source, _), Group(numbers, messages)): ((Arc<Opened>, bool), Group)| {
+            (numbers, source.inlet(Arc::new(self.clone())).receive(messages).await)
         };
         let sources = by_source.into_iter().filter(|(_, group)| !group.0.is_empty());
         let (of_streams, of_sources) = futures::join!(
@@ -105,6 +113,18 @@ impl Session {
             _ = test.receive(messages).await.map_err(|error| test.warn(error));
         }
         published
+    }
+
+    /// MQTT 3.1.1 cannot refuse a message, and one that is not acknowledged holds up all behind it.
+    async fn keep_unrouted(&self, messages: &[Message]) -> Result<()> {
+        self.require(crate::Role::Producer)?;
+        let row = |Message { topic, payload, .. }: &Message| {
+            let text = str::from_utf8(payload).ok();
+            json!({"topic": topic, "payload": text, "payload_hex": text.is_none().then(|| hex::encode(payload))})
+        };
+        let stream = self.system_stream("unrouted").await?;
+        let rows = vec![crate::describe::batch_for(&stream, &messages.iter().map(row).collect::<Vec<_>>())?];
+        stream.write(Write { rows, ..Write::default() }, &self.name, &[]).await.map(drop)
     }
 
     async fn push_messages(&self, stream: &str, messages: Vec<Message>) -> Result<Received> {
@@ -151,9 +171,4 @@ impl Session {
         let sources = self.listening_sources().into_iter();
         sources.filter_map(|(it, is_paused)| it.subscriber()?.presence(!is_paused, clock::now_micros())).collect()
     }
-}
-
-fn no_taker(topic: &str) -> Error {
-    Error::new(ErrorKind::NotFound, format!("no source that this token may write to takes `{}`", text::clipped(topic)))
-        .hint("publish to weir/STREAM, or apply a connector with this topic")
 }

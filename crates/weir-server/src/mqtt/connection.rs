@@ -249,7 +249,7 @@ impl Connection {
             let fate = if matches!(debt, Debt::Repeated(_)) { Some(Fate::Stored) } else { fates.next() };
             let fate = fate.unwrap_or_else(|| Fate::Failed(Error::internal("storing it failed unexpectedly")));
             // Stored all the same, so it must be known when it comes again.
-            if let (Debt::Exactly(id, hash), Fate::Stored | Fate::Quarantined(_)) = (&debt, &fate) {
+            if let (Debt::Exactly(id, hash), Fate::Stored | Fate::Quarantined(_) | Fate::Unrouted) = (&debt, &fate) {
                 self.memory.unreleased.insert(*id, *hash);
             }
             end = end.or_else(|| self.answer(debt, fate).err());
@@ -264,6 +264,11 @@ impl Connection {
     fn answer(&mut self, debt: Debt, fate: Fate) -> Result<(), End> {
         let (reason_code, reason_string) = match fate {
             Fate::Stored => (PublishAckReason::Success, None),
+            Fate::Unrouted => {
+                let why = "no source takes its topic, so it is in `system.unrouted`";
+                self.warn(why);
+                (PublishAckReason::NoMatchingSubscribers, Some(why.to_owned()))
+            }
             Fate::Quarantined(why) => (PublishAckReason::PayloadFormatInvalid, Some(format!("quarantined: {why}"))),
             Fate::Failed(Error { kind, message, hint }) => {
                 let why = text::clipped(&[message].into_iter().chain(hint).collect::<Vec<_>>().join("; "));

@@ -93,6 +93,11 @@ pub(crate) fn open(
 ) -> Result<Box<dyn Source>> {
     let filters = subscriber.filters();
     filters.iter().try_for_each(|filter| topic::check_filter(filter))?;
+    let mut pairs =
+        filters.iter().enumerate().flat_map(|(at, one)| filters[..at].iter().map(move |other| (other, one)));
+    if let Some((one, other)) = pairs.find(|(one, other)| topic::overlap(one, other)) {
+        return Err(Error::invalid(format!("`{one}` and `{other}` overlap, so a message could come twice")));
+    }
     match broker.open(vault)? {
         _ if filters.is_empty() => Err(Error::invalid("it subscribes to nothing")),
         Some(broker) => Ok(Box::new(Session::new(broker, subscriber, takes_retained))),

@@ -64,6 +64,7 @@ impl Session {
         };
         let mut client = self.broker.connect(connect).await?;
 
+        let had_session = stored.is_some();
         // Subscribing again would bring the retained messages again.
         let before = stored.filter(|it| it.client_id == client_id && client.welcome.session_present);
         let had = before.clone().unwrap_or_default().filters;
@@ -80,6 +81,10 @@ impl Session {
         }
         if let Some(online) = self.subscriber.presence(true, since) {
             client.post(weir_mqtt::publish(&online.topic, online.payload, QoS::AtLeastOnce, true))?;
+        }
+        inlet.connected();
+        if had_session && before.is_none() {
+            inlet.warn(Error::invalid("its last session is not there, so what was sent while it was away is missing"));
         }
         Ok(client)
     }
@@ -105,7 +110,6 @@ impl Source for Session {
         self.subscriber.forget().await;
         let is_real = !inlet.is_preview();
         let mut client = if is_real { self.resume(inlet).await? } else { self.look_in().await? };
-        inlet.connected();
         loop {
             let arrived = client.receive(BATCH_BYTES).await?;
             let ids: Vec<_> = arrived.iter().filter_map(|publish| publish.packet_id).collect();

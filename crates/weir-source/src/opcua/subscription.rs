@@ -97,7 +97,10 @@ impl<'a> Subscription<'a> {
 
     fn announced(self, gap: Option<&str>) -> Self {
         self.inlet.connected();
-        self.kept.warning.as_deref().or(gap).into_iter().for_each(|warning| self.inlet.warn(Error::invalid(warning)));
+        let warnings: Vec<_> = gap.into_iter().chain(self.kept.warning.as_deref()).collect();
+        if !warnings.is_empty() {
+            self.inlet.warn(Error::invalid(warnings.join("; ")));
+        }
         self
     }
 
@@ -157,6 +160,7 @@ impl<'a> Subscription<'a> {
         if sequence_number != self.stored.wrapping_add(1).max(1) {
             self.inlet.warn(Error::invalid("the server no longer had some notifications, so changes are missing"));
         }
+        let mut has_warned = false;
         let changes = data.iter().filter_map(|it| it.inner_as::<DataChangeNotification>());
         for item in changes.flat_map(|change| change.monitored_items.iter().flatten()) {
             let Some(name) = self.kept.names.get(item.client_handle.wrapping_sub(self.kept.first_handle) as usize)
@@ -166,7 +170,7 @@ impl<'a> Subscription<'a> {
                 self.inlet.take(forget).await?;
                 return Err(Error::new(ErrorKind::Unavailable, "the server sent values that were not asked for"));
             };
-            if item.value.status.is_some_and(|status| status.overflow()) {
+            if item.value.status.is_some_and(|status| status.overflow()) && !std::mem::replace(&mut has_warned, true) {
                 let error = Error::invalid(format!("the server dropped changes of `{name}` from a full queue"));
                 self.inlet.warn(error.hint("raise `queue`"));
             }

@@ -133,7 +133,12 @@ impl<'a> Reader<'a> {
                     self.add(&name, &template.metrics, (&time, quality.as_ref()))?;
                     continue;
                 }
-                Some(held) => value_of(held, datatype).map_err(|why| format!("`{}` {why}", text::clipped(&name)))?,
+                Some(held) => match value_of(held, datatype) {
+                    Ok(value) => value,
+                    // A birth may yet give the type.
+                    Err(why) if datatype == 0 => return Err(format!("`{}` {why}", text::clipped(&name))),
+                    Err(why) => Value::Faulty(format!("the metric {why}")),
+                },
                 None => Value::Null,
             };
             let reading = Reading { device: self.device, metric: &name, time, value, quality }.into_message(self.topic);

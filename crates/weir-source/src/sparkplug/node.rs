@@ -124,7 +124,12 @@ impl Node {
                 self.births.clear();
                 (self.kept.session, self.is_kept_changed, self.wants_rebirth) = (session, true, false);
             }
-            _ => self.wants_rebirth |= payload.seq.is_some_and(|seq| self.next_seq != Some(seq as u8)),
+            // What was missed may have been a birth.
+            _ if payload.seq.is_some_and(|seq| self.next_seq != Some(seq as u8)) => {
+                self.births.clear();
+                self.wants_rebirth = true;
+            }
+            _ => {}
         }
         self.next_seq = payload.seq.map(|seq| (seq as u8).wrapping_add(1));
         match address.kind {

@@ -189,7 +189,7 @@ fn integer(bits: u64, datatype: u32, is_narrow_field: bool) -> Result<Value, Str
     match datatype {
         4 if is_narrow_field => Ok(Value::number(bits as i32)),
         1..=4 if bits == unsigned || is_extended => Ok(Value::number(signed)),
-        5..=8 if bits == unsigned || is_extended => Ok(Value::number(unsigned)),
+        5..=8 if bits == unsigned || (is_extended && width == 32) => Ok(Value::number(unsigned)),
         _ => Err(format!("is an {}, and has {bits}", type_name(datatype))),
     }
 }
@@ -255,7 +255,7 @@ mod tests {
         ] {
             assert_eq!(value_of(&held, datatype), Ok(Value::number(wanted)));
         }
-        assert!(value_of(&Held::Int(70_000), 2).is_err());
+        assert!(value_of(&Held::Int(70_000), 2).is_err() && value_of(&Held::Int(u32::MAX), 5).is_err());
         assert!(value_of(&Held::Int(1), 0).is_err());
     }
 }

@@ -8,7 +8,6 @@ use arrow::datatypes::{DataType, Float64Type};
 use serde::{Deserialize, Serialize};
 use weir_core::{Context, Result};
 use weir_format::property_finder;
-use weir_quality::Outcome;
 
 use super::Accounts;
 use crate::push::Taken;
@@ -33,7 +32,7 @@ impl Flag {
 
 impl Accounts<'_> {
     /// The flags are durable before their records, so no crash can leave a bad reading looking good.
-    /// A rejected record has them too, for when it is released.
+    /// A rejected record has them too: for when it is released, or for the stored reading whose status it changes.
     pub(super) async fn flag(&self, taken: &Taken, owners: &[u32], flags: Option<&Stream>) -> Result<()> {
         let (object, batch) = (&self.gate.object, &taken.judged.decoded.batch);
         let Some((flags, time)) = flags.zip(object.time_column()) else { return Ok(()) };
@@ -41,12 +40,9 @@ impl Accounts<'_> {
         let mut found = Vec::new();
         for (row, item) in owners.iter().enumerate() {
             let is_placed = || placing.iter().all(|column| batch.column(*column).is_valid(row));
-            // In a conflict, the key is another reading's.
-            let is_own = || !matches!(taken.outcomes[row], Outcome::Conflict { .. });
+
             let own = self.items[*item as usize].message.iter().flat_map(|message| &message.flags);
-            found.extend(
-                own.filter(|_| is_placed() && is_own()).map(|it| (row, find(&it.property).unwrap_or(time), it)),
-            );
+            found.extend(own.filter(|_| is_placed()).map(|it| (row, find(&it.property).unwrap_or(time), it)));
         }
         if found.is_empty() {
             return Ok(());

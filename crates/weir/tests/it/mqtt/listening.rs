@@ -57,15 +57,17 @@ fn a_token_is_the_password_and_what_is_not_stored_is_not_acknowledged() {
 
     project.run(&["tenant", "create", "other"]).expect(0);
     let (own, other) = (token("default", "producer"), token("other", "producer"));
-    for (password, topic) in [(&other, "weir/readings"), (&own, "weir/missing"), (&own, "elsewhere"), (&own, "weir/#")]
-    {
+    for (password, topic) in [(&other, "weir/readings"), (&own, "weir/missing"), (&own, "weir/#")] {
         assert!(Publisher::new(&address, password).publish_all(topic, &[record(0)]).is_err(), "{topic}");
     }
     let mut publisher = Publisher::new(&address, &own);
-    publisher.send(Packet::Publish(Publish::new("elsewhere", QoS::AtMostOnce, record(1)))).unwrap();
+    publisher.send(Packet::Publish(Publish::new("weir/missing", QoS::AtMostOnce, record(1)))).unwrap();
+    publisher.publish_all("gw/status", &[&b"up"[..], b"\xff"]).unwrap();
     publisher.send(Packet::Publish(Publish::new("weir/readings", QoS::AtMostOnce, record(2)))).unwrap();
     publisher.publish("weir/readings", record(3));
     assert_eq!(project.sql("select _producer, count(*) from readings group by 1"), json!([["gate", 2]]));
+    let unrouted = project.sql("select topic, payload, payload_hex from system.unrouted order by _offset");
+    assert_eq!(unrouted, json!([["gw/status", "up", null], ["gw/status", null, "ff"]]));
 
     publisher.send(Packet::Subscribe(Subscribe { pkid: 9, ..Subscribe::new("#", QoS::AtMostOnce) })).unwrap();
     assert_eq!(publisher.next().unwrap(), Packet::SubAck(SubAck::new(9, vec![SubscribeReasonCode::Failure])));

@@ -99,7 +99,7 @@ fn a_replay_maps_messages_anew_and_lets_each_record_in_once() {
 }
 
 #[test]
-fn a_test_shows_verdicts_and_stores_and_acknowledges_nothing() {
+fn a_test_shows_verdicts_and_stores_nothing_in_the_stream() {
     let (project, address) = listening(&readings("1.0.0", 100));
     project.source("draft", "mqtt", "topics: [site/+]", &format!("mapping: {{fields: {{{FROM_TOPIC}}}}}"));
     let arguments = ["connector", "test", "connectors/draft.yaml", "--count", "1", "--wait", "2m"];
@@ -107,7 +107,7 @@ fn a_test_shows_verdicts_and_stores_and_acknowledges_nothing() {
         let test = scope.spawn(|| project.run(&arguments));
         let payload = json!([{"at": time(0), "value": 1}, {"at": time(1), "value": 260}]).to_string();
         eventually("the test", || {
-            assert!(Publisher::new(&address, &project.token).publish_all("site/a", &[&payload]).is_err());
+            Publisher::new(&address, &project.token).publish("site/a", &payload);
             test.is_finished().then_some(())
         });
         let accepted = r#"accepted    {"device":"a","at":"2026-01-01T00:00:00Z","value":1"#;
@@ -121,19 +121,27 @@ fn a_source_stops_with_pause_and_delete_and_its_faults_show_at_apply() {
     let (project, address) = listening(&readings("1.0.0", 100));
     let is_taken =
         || Publisher::new(&address, &project.token).publish_all("site", &[reading("a", 0, 1).to_string()]).is_ok();
+    project.source("twin", "mqtt", "topics: [site]", "");
     map(&project, "fields: {valeu: v}").expect(0).says("did you mean `value`?");
     map(&project, "fields: {value: {topic: first}}").expect(1).says("connectors/line.yaml: mapping: fields: value");
+
     for (action, takes) in [("pause", false), ("resume", true)] {
         project.run(&["connectors", action, "line"]).expect(0);
         assert_eq!(is_taken(), takes, "{action}");
     }
+    assert_eq!(project.verdicts()[0], json!([1, 0, 1]));
     project.run(&["delete", "readings", "--yes"]).expect(2).says("the source `line` writes to `readings`");
     project.run(&["connectors", "delete", "line"]).expect(0);
-    assert!(!is_taken());
+    Publisher::new(&address, &project.token).publish("site", b"\x1f\x8b\n\x08");
+    assert_eq!(
+        project.sql("select _rule, encode(_raw_bytes, 'hex') from quarantine.readings"),
+        json!([["payload", "1f8b0a08"]])
+    );
 
     let editor = project.run(&["token", "create", "--tenant", "default", "--role", "editor"]).expect(0).out;
     for (settings, fault) in [
         ("topics: [a#]", "not a topic filter"),
+        ("topics: [o/+/flow, o/a/#]", "overlap"),
         ("topics: [a], hots: b", "unknown setting `hots`"),
         ("topics: [a], host: 127.0.0.1, port: 1", "is not granted"),
         ("topics: [a], host: 127.0.0.1, password: plain", "{secret: NAME}"),

@@ -107,11 +107,20 @@ fn integers_keep_their_sign_qualities_become_flags_and_a_gap_asks_for_a_rebirth(
         entity_when(&project, "g:n", false);
         assert_eq!(node.ask("commands"), json!([]));
 
+        node.ask("send('NDATA', 1, dict(alias=7, int_value=4294967291, properties=quality(0)))");
+        node.ask("send('NDATA', 7, dict(alias=8, int_value=70000), dict(alias=7, int_value=1))");
         node.ask("client.publish('spBv1.0/g/NDATA/n', b'\\xff\\xff', 1).wait_for_publish()");
         node.ask("send('NDATA', 6, dict(alias=7, int_value=1), seq=99)");
         await_rebirth_request(&mut node);
-        project.await_count("readings", 10);
-        assert_eq!(project.sql("select encode(_raw_bytes, 'hex') from quarantine.readings"), json!([["ffff"]]));
+        project.await_count("quarantine.readings", 4);
+        let kept =
+            project.sql("select _rule, encode(_raw_bytes, 'hex') = 'ffff' from quarantine.readings order by _offset");
+        let rules: Vec<_> = kept.as_array().unwrap().iter().map(|it| &it[0]).collect();
+        assert!(
+            rules[0] == "primaryKey" && rules[1] != "payload" && rules[2..] == ["payload"; 2] && kept[2][1] == true,
+            "{kept}"
+        );
+        assert_eq!([project.count("readings"), project.count("readings where value = -5 and flagged(value)")], [10, 1]);
     }
 }
 
