@@ -82,7 +82,9 @@ impl Site {
             for result in select(format!("select * from system.results where {} order by label", some.join(" or ")))? {
                 let history =
                     self.0.get_mut(&result.text("stream")).and_then(|it| it.sources.get_mut(&result.text("source")));
-                history.map(|history| history.results.push(result));
+                if let Some(history) = history {
+                    history.results.push(result);
+                }
             }
         }
         Ok(())

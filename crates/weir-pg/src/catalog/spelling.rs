@@ -56,7 +56,7 @@ impl VisitorMut for Spelling<'_> {
             Some(sql) if sql.len() > MOST_BYTES => {
                 Err(Refusal::new("54001", "the query on the catalog is too complex"))
             }
-            Some(sql) => Ok(*expr = expression(&sql)?),
+            Some(sql) => Ok(expression(&sql).map(|respelt| *expr = respelt)?),
             None => Ok(()),
         });
         replaced.map_or_else(ControlFlow::Break, ControlFlow::Continue)

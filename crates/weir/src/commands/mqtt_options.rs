@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tokio::net::TcpListener;
 use weir_core::{Context, Result};
 use weir_server::MqttListener;
 
@@ -34,7 +33,7 @@ impl MqttOptions {
         let mut listeners = Vec::new();
         for (address, tls, scheme) in [(&self.mqtt, None, "mqtt"), (&self.mqtt_tls, tls, "mqtts")] {
             let Some(address) = address else { continue };
-            let socket = TcpListener::bind(address).await.or_invalid(format_args!("cannot listen on {address}"))?;
+            let socket = super::serve::listen(address, if tls.is_some() { "--mqtt-tls" } else { "--mqtt" }).await?;
             let address = socket.local_addr().context("listening")?;
             tracing::info!(url = format!("{scheme}://{address}"), "listening for MQTT");
             if tls.is_none() && !address.ip().is_loopback() {

@@ -205,7 +205,7 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
     builder.enable_all().thread_stack_size(weir_sql::STACK_BYTES).build().context("starting threads")
 }
 
-async fn listen(address: &str, option: &str) -> Result<TcpListener> {
+pub(super) async fn listen(address: &str, option: &str) -> Result<TcpListener> {
     let listening = TcpListener::bind(address).await.or_invalid(format_args!("cannot listen on {address}"));
     listening.map_err(|error| error.hint(format!("choose another address with {option}")))
 }

@@ -24,7 +24,13 @@ fn every_route_but_health_needs_a_token() {
         {
             let (status, body) =
                 answer(project.request_as(token, &method.to_uppercase(), &path.replace("{stream}", "readings")));
-            assert_eq!(status, if path == "/healthz" { 200 } else { 401 }, "{method} {path}: {body}");
+            let expected = match path.as_str() {
+                "/healthz" => 200,
+                // Its secret stands in for a token, and a wrong one names nothing.
+                "/links/{tenant}/{secret}/{file}" => 404,
+                _ => 401,
+            };
+            assert_eq!(status, expected, "{method} {path}: {body}");
         }
     }
 }
