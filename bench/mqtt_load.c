@@ -136,6 +136,8 @@ int main(int count, char **arguments) {
             send_all(sockets[it].fd, at);
         }
         if (awaited == 0) break;
+        // Answers that come one at a time pile up meanwhile, and take fewer calls. A window lasts far longer.
+        usleep(300);
         need(poll(sockets, all, 30000) > 0, "messages are missing");
     }
     printf("[%f, %f]\n", seconds(CLOCK_MONOTONIC) - start, seconds(CLOCK_PROCESS_CPUTIME_ID) - busy);
