@@ -55,7 +55,8 @@ impl Session {
         pipelines: &[Planned],
     ) -> Result<Vec<String>> {
         let mut notices = Vec::new();
-        for (name, (connector, permit)) in self.sources_in(declared)? {
+        let sources = self.sources_in(declared)?;
+        for (name, (connector, permit)) in sources.clone() {
             let change = changes.iter().find(|it| it.kind == Kind::Connector && it.name == name);
             let stream = &connector.stream;
             let check = || {
@@ -64,6 +65,12 @@ impl Session {
                         "`{stream}` is written by the pipeline `{}`",
                         writer.spec.name
                     )));
+                }
+                // A snapshot withdraws every row that its table does not have.
+                let mut others = sources.values().map(|it| &it.0).filter(|it| it.name != name && it.stream == *stream);
+                if let Some(other) = others.find(|it| it.type_name == "postgres" || connector.type_name == "postgres") {
+                    return Err(Error::invalid(format!("the connector `{}` writes to `{stream}` too", other.name))
+                        .hint("a stream that mirrors a table has no other source; join streams in a pipeline"));
                 }
                 let snapshot = known.get(stream).ok_or_else(|| {
                     Error::invalid(format!("there is no stream `{}`", text::clipped(stream)))

@@ -18,6 +18,16 @@ select json_build_object(
             'is_filled', atthasdef or atthasmissing or attidentity <> '') order by attnum), '[]')
         from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped and attgenerated = ''
             and coalesce(published -> 'attnames' ? attname, true)),
+    'generated', array(select attname from pg_attribute where attrelid = c.oid and not attisdropped and attgenerated <> ''),
+    -- Each stays true unless rows are rewritten, a partition comes or goes, or an enum's label is renamed.
+    'facts', array(
+        with recursive parts (id) as (select c.oid union select inhrelid from pg_inherits, parts
+                where inhparent = id and c.relkind = 'p'),
+            types (id) as (select atttypid from pg_attribute where attrelid = c.oid and attnum > 0
+                union select unnest(array[typelem, typbasetype]) from pg_type, types where oid = id)
+        select md5(string_agg(oid || ' ' || relfilenode, ' ' order by oid)) from pg_class, parts where oid = id
+        union all
+        select oid || ' ' || enumlabel from pg_enum, types where enumtypid = id order by 1),
     'uniques', (select coalesce(json_agg(json_build_object('columns', (indkey::int2[])[0:indnkeyatts - 1],
             'is_identity', c.relreplident = 'd' and indisprimary or c.relreplident = 'i' and indisreplident)), '[]')
         from pg_index where indrelid = c.oid and indisunique and indimmediate and indisvalid and indpred is null))

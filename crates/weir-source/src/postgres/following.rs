@@ -171,7 +171,7 @@ impl Follower<'_, '_> {
     /// Stores what has been read, and only then confirms it.
     async fn store(&mut self) -> Result<()> {
         if self.read != self.stored {
-            self.capture.store(std::mem::take(&mut self.changes), &self.read).await?;
+            self.capture.store(std::mem::take(&mut self.changes), &mut self.read).await?;
             (self.stored, self.bytes, self.lacking) = (self.read.clone(), 0, 0);
         }
         self.confirm(false).await
@@ -188,11 +188,11 @@ impl Follower<'_, '_> {
 
     async fn review(&mut self) -> Result<()> {
         let table = within(LONGEST_SILENCE, self.capture.describe()).await?;
-        if table.identity != self.read.identity || table.was_rewritten_since(&self.read.columns) {
+        if table.identity != self.read.identity || table.was_rewritten_since(&self.read) {
             // The changes up to now are read first, so that history has them.
             self.last_wanted.get_or_insert(table.wal_end);
         } else if self.last_wanted.is_none() {
-            self.read.columns = table.columns;
+            (self.read.columns, self.read.facts) = (table.columns, table.facts);
         }
         self.store().await?;
         self.capture.inlet.set_lag(table.wal_end.saturating_sub(self.stored.lsn));

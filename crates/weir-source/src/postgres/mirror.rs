@@ -96,6 +96,10 @@ pub(super) async fn stored(
             let Some(key) = wanted.get(hash) else { continue };
             let extra = extra.as_ref().and_then(|extra| extra.text(row)).unwrap_or_default();
             let extra: HashMap<String, &RawValue> = serde_json::from_str(&extra).unwrap_or_default();
+            // Undeclared members of a declared object are kept apart from it, so the stream's value is not whole.
+            if extra.keys().any(|path| path.contains(['.', '['])) {
+                continue;
+            }
             let value = |(name, declared): (&&str, &Option<Renderer>)| {
                 let json = declared.as_ref().map(|it| it.json(row)).filter(|json| json != "null");
                 Some((name.to_string(), json.or_else(|| Some(extra.get(*name)?.get().to_owned()))?))

@@ -59,6 +59,8 @@ struct Cursor {
     /// `Table::identity`, as it was at the snapshot.
     identity: String,
     columns: Vec<Column>,
+    /// `Table::facts`. The table is copied again when one of them is not true.
+    facts: Vec<String>,
     /// All that was committed before this place in the WAL is stored.
     lsn: u64,
     /// A transaction that is stored in part: where its commit is, and how many of its changes.
@@ -109,11 +111,15 @@ impl Source for Database {
             let stored = inlet.cursor().await?.map_or(Ok(None), |cursor| serde_json::from_str(&cursor));
             let stored: Option<Cursor> = stored.context("reading a source's cursor")?;
             let mut replication = self.server.connect(true).await?;
+            if stored.as_ref().is_some_and(|cursor| !table.continues(cursor)) {
+                capture.log_copy("its slot has lost changes, or the table or its publication is another");
+            }
             let cursor = match stored.filter(|cursor| table.continues(cursor)) {
                 Some(cursor) => cursor,
                 None => capture.copy(&mut replication, &table).await?,
             };
             capture.follow(replication, cursor).await?;
+            capture.log_copy("its columns, storage or partitions changed, or a large value was not found");
             capture.forget_cursor().await?;
         }
     }
@@ -128,6 +134,14 @@ impl Source for Database {
 impl Capture<'_> {
     fn publication(&self) -> &str {
         self.settings.publication.as_ref().unwrap_or(&self.own_name)
+    }
+
+    fn log_copy(&self, reason: &str) {
+        tracing::warn!(
+            tenant = self.inlet.tenant(),
+            connector = self.inlet.name(),
+            "the table is copied again: {reason}"
+        );
     }
 
     async fn forget_cursor(&self) -> Result<()> {

@@ -86,13 +86,18 @@ impl Capture<'_> {
         if let Some(present) = present {
             present.withdraw_others(self.inlet, "not in the table's snapshot").await?;
         }
-        let cursor = Cursor { identity: table.identity, columns: table.columns, lsn, partial: None };
-        self.store(Vec::new(), &cursor).await.map(|()| cursor)
+        let mut cursor =
+            Cursor { identity: table.identity, columns: table.columns, facts: table.facts, lsn, partial: None };
+        self.store(Vec::new(), &mut cursor).await.map(|()| cursor)
     }
 
     /// Returns once both are on disk.
-    pub async fn store(&mut self, mut changes: Vec<Change>, cursor: &Cursor) -> Result<()> {
+    pub async fn store(&mut self, mut changes: Vec<Change>, cursor: &mut Cursor) -> Result<()> {
         self.fill(&mut changes).await?;
+        if changes.iter().any(Change::lacks_values) {
+            // No table has this fact, so a snapshot follows, even after a crash.
+            cursor.facts = vec!["a value was not found".to_owned()];
+        }
         let mut batch = self.inlet.batch();
         changes.iter().flat_map(Change::records).for_each(|record| batch.json(record));
         batch.cursor(serde_json::json!(cursor).to_string());

@@ -27,6 +27,9 @@ pub(super) struct Table {
     pub slot_lsn: Option<u64>,
     /// Those that are replicated.
     pub columns: Vec<Column>,
+    generated: Vec<String>,
+    /// One of these stops being true when rows change with no word in the log.
+    pub facts: Vec<String>,
     uniques: Vec<Unique>,
 }
 
@@ -92,6 +95,10 @@ impl Table {
             return refuse(format!("{} has a column `_op`, which is Weir's own", self.name), "rename it");
         }
         let find = property_finder(&object.properties);
+        if let Some(name) = self.generated.iter().find(|name| find(name).is_some()) {
+            let message = format!("`{name}` is a generated column, which PostgreSQL does not replicate");
+            return refuse(message, "take it out of the contract, and compute it in a pipeline");
+        }
         let is_key = |column: &&Column| find(&column.name).is_some_and(|property| object.key.contains(&property));
         let key: Vec<_> = self.columns.iter().filter(is_key).map(|column| column.number).collect();
         let is_within = |these: &[i16], those: &[i16]| these.iter().all(|column| those.contains(column));
@@ -123,11 +130,13 @@ impl Table {
         format!("select {} from {} where ({filter})", columns.join(", "), self.own_rows())
     }
 
-    /// Whether rows have changed with no word in the log: by a column that was renamed, converted, or added with a value.
-    pub fn was_rewritten_since(&self, before: &[Column]) -> bool {
+    /// Whether rows may have changed with no word in the log.
+    pub fn was_rewritten_since(&self, super::Cursor { columns: before, facts, .. }: &super::Cursor) -> bool {
         let (last, shape) =
             (before.last().map_or(0, |it| it.number), |it: &Column| (it.number, it.type_id, it.modifier));
         let is_known = |now: &Column| before.iter().any(|then| then.name == now.name && shape(then) == shape(now));
         self.columns.iter().any(|column| !is_known(column) && (column.is_filled || column.number <= last))
+            || before.iter().any(|then| self.columns.iter().all(|now| now.number != then.number))
+            || facts.iter().any(|fact| !self.facts.contains(fact))
     }
 }

@@ -100,6 +100,27 @@ fn added_columns_reach_old_rows_too_where_they_have_a_default() {
 }
 
 #[test]
+fn rows_that_change_with_no_word_in_the_log_are_copied_again() {
+    let database = Database::new(
+        "create type mood as enum ('sad'); create table things (id int primary key, level int, note text, mood mood, o jsonb);
+         alter table things alter o set storage external;
+         insert into things values (1, 1, 'A', 'sad', json_build_object('a', repeat('a', 9000), 'other', 1));",
+    );
+    let object = "{name: o, logicalType: object, properties: [{name: a, logicalType: string}]}";
+    let project = database.mirrored("things", &things(&["{name: mood, logicalType: string}", object]));
+    for (change, expected) in [
+        ("update things set level = 2", json!([[2, "A", "sad", true]])),
+        ("alter table things alter note type text using lower(note)", json!([[2, "a", "sad", true]])),
+        ("alter type mood rename value 'sad' to 'calm'", json!([[2, "a", "calm", true]])),
+        ("alter table things drop note", json!([[2, null, "calm", true]])),
+    ] {
+        database.run(change);
+        project.await_rows("select level, note, mood, _extra like '%other%' from things", expected);
+    }
+    assert!(project.read("server.log").contains("the table is copied again"));
+}
+
+#[test]
 fn an_idle_table_holds_no_wal_back() {
     let database = Database::new(&format!("{THINGS} create table busy (n int);"));
     let _project = database.mirrored("things", &things(&[]));
@@ -121,19 +142,24 @@ fn a_publication_can_narrow_a_partitioned_table_for_a_role_that_only_reads() {
     project.write("c0.odcs.yaml", things(&[]));
     let settings = database.settings("things").replace("user: weir", &format!("user: {role}"));
     project.reading_from("db", "postgres", "things", &format!("{settings}, publication: \"Odd's\""), "");
-    project.reading_from("own", "postgres", "things", &settings, "");
+    project.write("c1.odcs.yaml", things(&[]).replace("things", "others"));
+    project.reading_from("own", "postgres", "others", &settings, "");
     database.start(&mut project);
     project.await_error("own", "permission denied");
     project.counts_after("things", 2);
     database.run("insert into things values (200, 4, 'x'); update things set id = 20 where id = 2");
     project.await_rows("select id, level, _extra from things order by 1", json!([[1, 1, null], [20, 2, null]]));
     assert_eq!(database.slots("count(*)"), "1");
+    database.run("drop table low; insert into things values (3, 3); truncate high");
+    project.await_rows("select count(*) from things", json!([[0]]));
+    project.reading_from("own", "postgres", "things", &settings, "");
+    project.run(&["apply", "."]).expect(1).says("writes to `things` too");
 }
 
 #[test]
 fn what_cannot_be_mirrored_is_refused_and_like_a_preview_makes_nothing() {
     let database = Database::new(&format!(
-        "{THINGS} insert into things values (1, 1, 'seen'); create table loose (id int); create table nameless (id int unique);"
+        "{THINGS} insert into things values (1, 1, 'seen'); create table loose (id int); create table computed (id int primary key, level int generated always as (id) stored); create table nameless (id int unique);"
     ));
     let mut project = Project::new();
     project.write("c0.odcs.yaml", things(&[]));
@@ -147,6 +173,7 @@ fn what_cannot_be_mirrored_is_refused_and_like_a_preview_makes_nothing() {
     let refused = [
         ("things", database.settings("loose"), "not a unique key"),
         ("things", database.settings("nameless"), "REPLICA IDENTITY"),
+        ("things", database.settings("computed"), "`level` is a generated column"),
         ("things", database.settings("absent"), "no table `absent`"),
         ("readings", database.settings("things"), "mode: upsert"),
         ("things", database.settings("things") + ", publication: absent", "create publication"),
