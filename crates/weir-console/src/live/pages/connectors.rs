@@ -52,8 +52,8 @@ pub async fn list(visit: Arc<Visit>) -> Result<Reply> {
     );
     let body = html! {
         div #connectors data-live {
-            (card("Sources", table(of_sources, sources, "There are none. A connector's file with `stream` is one.")))
-            (card("Sinks, alerts and lookups", table(of_sinks, sinks, "There are none.")))
+            (card("Sources", table(of_sources, sources, "There are none. To read a broker, a folder or a database, apply a connector's file that names a `stream`.")))
+            (card("Sinks, alerts and lookups", table(of_sinks, sinks, "There are none. To send alerts or exports, apply a connector's file and name it in a pipeline.")))
         }
     };
     Page::new("Connectors", body)

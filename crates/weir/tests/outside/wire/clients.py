@@ -82,4 +82,6 @@ async def with_asyncpg():
 
 
 seen = {driver: with_pandas(driver) for driver in ("psycopg2", "psycopg")}
-print(json.dumps(seen | {"binary": with_psycopg("b"), "text": with_psycopg("t"), "asyncpg": asyncio.run(with_asyncpg())}))
+print(
+    json.dumps(seen | {"binary": with_psycopg("b"), "text": with_psycopg("t"), "asyncpg": asyncio.run(with_asyncpg())})
+)
