@@ -74,9 +74,9 @@ async def with_asyncpg():
     except TimeoutError:
         cancelled = True
     found = await connection.fetchrow(finding(lambda index, _: f"${index + 1}"), *VALUES.values())
-    some = "select * from readings where value = any($2::float8[]) or value = $3::int limit $1"
+    some = "select * from readings where device = any($2::text[]) and value <= $3::int limit $1"
     async with connection.transaction():
-        rows = [row async for row in connection.cursor(some, 500, [0.0, 1.0], 2, prefetch=50)]
+        rows = [row async for row in connection.cursor(some, 500, ["a", "b"], 2, prefetch=50)]
     exact = await connection.fetchrow(EXACT)
     return {"found": shown(found), "exact": shown(exact), "cursor": len(rows), "cancelled": cancelled}
 
